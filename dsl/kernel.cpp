@@ -6,6 +6,7 @@
 #include "dsl/promotion.h"
 #include "dsl/variants.h"
 #include "runtime/launch_watch.h"
+#include "runtime/unwritten_watch.h"
 
 namespace kiln {
 namespace {
@@ -39,6 +40,15 @@ void check_scalars_fit(const dsl::Specialization& call, std::span<const dsl::Fit
   }
 }
 
+void note_skipped_writes(std::span<const Argument> arguments, const dsl::Writes& writes) {
+  size_t view = 0;
+  for (const Argument& argument : arguments) {
+    for (const Tensor& tensor : argument.tensors()) {
+      if (writes.views[view++]) runtime::UnwrittenWatch::note_skipped_write(tensor);
+    }
+  }
+}
+
 }  // namespace
 
 struct Kernel::State {
@@ -68,7 +78,7 @@ void Kernel::launch(const LaunchOptions& options, std::span<const Argument> argu
   if (thread.recorder != nullptr) [[unlikely]] {
     {
       const dsl::Interception for_the_body(nullptr, nullptr);
-      state_->variants.trace(call, device);
+      note_skipped_writes(arguments, state_->variants.trace(call, device));
     }
     ++thread.count;
     return thread.recorder->record(*this, options, arguments, device);

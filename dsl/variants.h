@@ -33,10 +33,12 @@ class Variants {
   }
 
   /// Does the part of `get` that runs the user's code, so that the rest can be done later, and on another thread.
-  void trace(const Specialization& call, const Device& device) {
+  Writes trace(const Specialization& call, const Device& device) {
     Entry& entry = find_or_add(call, device);
     const std::scoped_lock loading(entry.loading);
-    if (!entry.is_ready && !entry.traced) entry.traced = run_body(call);
+    if (entry.is_ready) return entry.variant.writes;
+    if (!entry.traced) entry.traced = run_body(call);
+    return entry.traced->writes();
   }
 
  private:

@@ -9,6 +9,7 @@
 #include "dsl/tuning/recording.h"
 #include "runtime/housekeeping.h"
 #include "runtime/parallel.h"
+#include "runtime/unwritten_watch.h"
 
 namespace kiln {
 namespace dsl {
@@ -88,7 +89,9 @@ class WarmUp::State {
     {
       dsl::JobRecorder recorder(jobs_);
       const dsl::Interception interception(&recorder, nullptr);
+      const runtime::UnwrittenWatch watch;
       work();
+      watch.warn_if_any_is_kept("a WarmUp");
     }
     // Where no thread can be started, this policy leaves the work to `wait`.
     compiling_ = std::async(std::launch::async | std::launch::deferred, [this, threads] { compile_all(threads); });

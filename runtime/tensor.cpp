@@ -12,6 +12,7 @@
 #include "runtime/scratch.h"
 #include "runtime/strides.h"
 #include "runtime/text.h"
+#include "runtime/unwritten_watch.h"
 
 namespace kiln {
 
@@ -70,7 +71,9 @@ Tensor Tensor::allocated(const Shape& shape, DType dtype, const Device& device, 
   std::shared_ptr<void> memory = bytes > 0 ? allocate(bytes) : nullptr;
   void* data = memory.get();
   const runtime::AddressRange range = {address_of(data), address_of(data) + bytes};
-  return {std::make_shared<Storage>(Storage{range, std::move(memory)}), data, shape, strides, dtype, device};
+  Tensor tensor(std::make_shared<Storage>(Storage{range, std::move(memory)}), data, shape, strides, dtype, device);
+  if (runtime::is_rehearsing) runtime::UnwrittenWatch::note_allocation(tensor, tensor.storage_);
+  return tensor;
 }
 
 Tensor Tensor::empty(const Shape& shape, DType dtype, const Device& device) {

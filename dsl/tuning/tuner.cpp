@@ -8,6 +8,7 @@
 #include "dsl/tuning/choices.h"
 #include "dsl/tuning/race.h"
 #include "runtime/environment.h"
+#include "runtime/unwritten_watch.h"
 #include "runtime/warning.h"
 #include "runtime/winners.h"
 
@@ -249,11 +250,13 @@ size_t detail::ErasedTuner::run(Problem problem, size_t default_candidate,
       if (dsl::ThreadLaunches::current().count != launched) throw;
     }
   }
+  const runtime::UnwrittenWatch watch;
   const size_t chosen = [&] {
     dsl::Search search(state.name, state.candidates, problem_class, choice, default_candidate, launch);
     return known ? search.first_that_fits() : search.choose(may_tune);
   }();
   launch(chosen);
+  watch.warn_if_any_is_kept("the tuner " + state.name);
   return used(chosen);
 }
 

@@ -101,13 +101,34 @@ TEST(WarmUp, MisuseIsThrownAtOnce) {
   EXPECT_THAT(values_of(x), Each(0));
 }
 
+TEST(WarmUp, ATensorThatItsFunctionComputesAndKeepsIsWarnedOf) {
+  const Kernel add = make_add();
+  std::optional<Tensor> only_read, computed;
+  const auto keep_an_input = [&] {
+    only_read = Tensor::zeros({64}, i32);
+    add.launch({}, only_read->to(f32), 1);
+  };
+  EXPECT_EQ(stderr_of([&] { WarmUp(keep_an_input).wait(); }), "");
+  const auto keep_a_result = [&] {
+    if (!computed) computed = Tensor::zeros({64}, i32).to(f32).slice(0, 8, 16);
+  };
+  EXPECT_THAT(stderr_of([&] { WarmUp(keep_a_result).wait(); }), testing::HasSubstr("WarmUp made and kept f32[64]"));
+
+  const Tuner<int> tuner("keeping", {1, 2});
+  const auto replace_a_result = [&](int) { computed = only_read->to(f32); };
+  EXPECT_EQ(stderr_of([&] { tuner.run({1}, replace_a_result); }), "");
+  computed.reset();
+  EXPECT_THAT(stderr_of([&] { tuner.run({100}, [&](int) { keep_a_result(); }); }),
+              testing::HasSubstr("the tuner keeping made and kept f32[64]"));
+}
+
 TEST(WarmUp, AfterItNoLibraryFunctionCompiles) {
   in_fresh_process([] {
     const auto calls = library_calls();
     const auto work = [&] {
       for (const auto& [name, call] : calls) call({});
     };
-    EXPECT_GT(loads_in([&] { WarmUp(work).wait(); }), 20);
+    EXPECT_EQ(stderr_of([&] { EXPECT_GT(loads_in([&] { WarmUp(work).wait(); }), 20); }), "");
     EXPECT_EQ(loads_in(work), 0);
   });
 }
