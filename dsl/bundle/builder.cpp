@@ -45,6 +45,7 @@ void BundleBuilder::merge(const Bundle& bundle) { state_->merge(*bundle.state_->
 void BundleBuilder::record(const std::function<void()>& work, const std::vector<std::string>& names) {
   const dsl::BundleCapture capture(state_, names);
   work();
+  capture.warn_of_absent_kernels();
 }
 
 std::string BundleBuilder::to_bytes() const { return state_->bytes(); }

@@ -25,6 +25,10 @@ class BundleCapture::Tap {
 
   void take(const Kernel& kernel, const Specialization& call, const Device& device) {
     if (!names_.empty() && std::ranges::find(names_, kernel.name()) == names_.end()) return;
+    {
+      const std::scoped_lock lock(mutex_);
+      launched_.insert(kernel.name());
+    }
     for (const Target target : collection_->targets_for(device)) {
       Attempt attempt = {kernel.name(), conditions_of(call)};
       attempt.second.target = target.name();
@@ -39,6 +43,15 @@ class BundleCapture::Tap {
         const std::scoped_lock lock(mutex_);
         refused_.insert(std::move(attempt));
       }
+    }
+  }
+
+  void warn_of_absent_kernels() {
+    const std::scoped_lock lock(mutex_);
+    if (names_.empty() && launched_.empty())
+      warn("the recorded work launched no kernel; a WarmUp's launches do not count");
+    for (const std::string& name : names_) {
+      if (!launched_.contains(name)) warn(concat("the recorded work launched no kernel named ", name));
     }
   }
 
@@ -57,6 +70,7 @@ class BundleCapture::Tap {
   std::mutex mutex_;
   /// So that each launch does not compile them again.
   std::set<Attempt> refused_;
+  std::set<std::string> launched_;
 };
 
 namespace {
@@ -123,6 +137,8 @@ BundleCapture::~BundleCapture() {
   std::erase(Registry::get().taps, tap_);
   --count;
 }
+
+void BundleCapture::warn_of_absent_kernels() const { tap_->warn_of_absent_kernels(); }
 
 void BundleCapture::note_launch(const Kernel& kernel, const Specialization& call, const Device& device) {
   for (const std::shared_ptr<Tap>& tap : Registry::get().copy()) tap->take(kernel, call, device);

@@ -19,6 +19,9 @@ class BundleCapture {
   BundleCapture& operator=(const BundleCapture&) = delete;
   ~BundleCapture();
 
+  /// Of each name that no launch has had so far, or, without names, if there has been no launch.
+  void warn_of_absent_kernels() const;
+
   /// All that a launch pays while nothing records.
   static bool is_on() { return count.load(std::memory_order_relaxed) != 0; }
   static void note_launch(const Kernel& kernel, const Specialization& call, const Device& device);

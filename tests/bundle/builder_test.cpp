@@ -1,4 +1,6 @@
 // Building and recording bundles, and which variant a call then gets.
+#include <kiln/warm_up.h>
+
 #include <random>
 #include <thread>
 
@@ -339,6 +341,15 @@ TEST(BundleRecording, WhatCannotBeAddedIsAWarningAndTheWorkGoesOn) {
   EXPECT_EQ(x.to_vector<int>()[0], 3);
   EXPECT_THAT(built(builder).describe(),
               AllOf(HasSubstr("gemm\n  sm_80"), Not(HasSubstr("sm_86")), Not(HasSubstr("fill"))));
+}
+
+TEST(BundleRecording, WarnsOfWhatWasNeverLaunched) {
+  const Tensor x = counting({4}, f32), y = Tensor::empty({4}, f32);
+  BundleBuilder builder({"sm_80"});
+  const auto work = [&] { twice.launch({}, x, y, 32); };
+  EXPECT_THAT(stderr_of([&] { builder.record(work, {"twice", "thrice"}); }),
+              AllOf(HasSubstr("no kernel named thrice"), Not(HasSubstr("twice"))));
+  EXPECT_THAT(stderr_of([&] { builder.record([&] { WarmUp(work).wait(); }); }), HasSubstr("launched no kernel;"));
 }
 
 TEST(BundleRecording, KeepsAGpusWinnerAndNoneOfTheLosers) {
