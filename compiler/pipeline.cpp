@@ -20,6 +20,7 @@
 #include "compiler/transforms/narrow_indices.h"
 #include "compiler/transforms/pipeline_loops.h"
 #include "compiler/transforms/plan_dots.h"
+#include "compiler/transforms/prove_multicasts.h"
 #include "compiler/transforms/simplify.h"
 #include "compiler/transforms/stage_stores.h"
 #include "runtime/text.h"
@@ -29,6 +30,7 @@ namespace {
 
 constexpr auto pipeline = std::to_array<Pass>({
     {"simplify", simplify},
+    {"prove-multicasts", prove_multicasts, true},
     {"plan-dots", plan_dots, true},
     {"pipeline-loops", pipeline_loops, true},
     {"delay-waits", delay_waits, true},

@@ -3,6 +3,7 @@
 // result is stored. With a role for the loads, the loop only waits for each slot and frees it again.
 #include "compiler/transforms/pipeline_loops.h"
 
+#include "compiler/analysis/cluster_agreement.h"
 #include "compiler/analysis/copy_plan.h"
 #include "compiler/analysis/flow.h"
 #include "compiler/analysis/read_only.h"
@@ -123,10 +124,11 @@ class Pipeliner {
     std::optional<ProducerRole> role = ProducerRole::around(loop_, lookahead_, read_only_);
     if (!role) return std::nullopt;
     const ValueFacts facts(kernel_);
+    const bool can_share = kernel_.getCluster() > 1 && architecture_of(kernel_).multicast;
     for (const auto& [load, type] : loads_) {
       const bool is_bulk = BulkCopy::is_possible(*Access::of(load), type, facts);
       are_all_bulk_ &= is_bulk;
-      if (is_bulk && role->can_multicast(load, facts, read_only_)) multicast_.insert(load);
+      if (is_bulk && can_share && cluster_runs_alike(load, facts, read_only_)) multicast_.insert(load);
     }
     return kernel_.getRoles() || !multicast_.empty() ? role : std::nullopt;
   }

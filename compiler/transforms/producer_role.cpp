@@ -1,6 +1,5 @@
 #include "compiler/transforms/producer_role.h"
 
-#include "compiler/analysis/cluster_agreement.h"
 #include "compiler/analysis/warp_groups.h"
 #include "compiler/limits.h"
 
@@ -25,15 +24,6 @@ std::optional<ProducerRole> ProducerRole::around(scf::ForOp loop, const Lookahea
     add(outer, needs);
   }
   return role;
-}
-
-bool ProducerRole::can_multicast(tile::LoadOp load, const ValueFacts& facts,
-                                 const llvm::DenseSet<Operation*>& read_only) const {
-  auto kernel = load->getParentOfType<tile::KernelOp>();
-  if (kernel.getCluster() == 1 || !architecture_of(kernel).multicast) return false;
-  SmallVector<Value> values(load->getOperands());
-  for (Level level : levels_) values.push_back(level.loop.getInductionVar());
-  return cluster_agrees_on(values, static_cast<int>(kernel.getCluster()), facts, read_only);
 }
 
 scf::ForOp ProducerRole::carry_place(Builder& before) {

@@ -1,7 +1,6 @@
 // Builds a role that fills a loop's rings. It runs its own copy of the loop, and of the loops around that.
 #pragma once
 
-#include "compiler/analysis/value_facts.h"
 #include "compiler/transforms/producer.h"
 
 namespace kiln::compiler {
@@ -27,8 +26,6 @@ class ProducerRole {
   scf::ForOp outermost() const { return levels_.back().loop; }
   /// What it needs from before the outermost loop.
   ArrayRef<Value> inputs() const { return inputs_; }
-  /// Whether every program of the cluster makes this load alike, and as often.
-  bool can_multicast(tile::LoadOp load, const ValueFacts& facts, const llvm::DenseSet<Operation*>& read_only) const;
 
   /// Returns the innermost loop, which now carries two more values through all its runs: a slot and a parity, from 0.
   scf::ForOp carry_place(Builder& before);

@@ -76,6 +76,15 @@ Stages::Phase Stages::read(Site& site, const Barrier& barrier) {
   return {barriers, slot, site.create<arith::AndIOp>(round, constant_like(site, turn, 1))};
 }
 
+void check_barriers_can_complete(const Trace& trace) {
+  trace.kernel().walk([](block::WaitOp wait) {
+    if (llvm::any_of(wait.getBarriers().getUsers(), llvm::IsaPred<block::ArriveOp>)) return;
+    const auto place = llvm::cast<mlir::FileLineColLoc>(wait.getLoc());
+    throw ValueError(concat(place.getFilename().str(), ":", place.getLine(), ": wait: this would never return, since ",
+                            "nothing arrives at the barrier; call arrive() for each turn, after its copies"));
+  });
+}
+
 }  // namespace dsl
 
 using namespace dsl;

@@ -20,4 +20,7 @@ struct Stages {
   static Phase read(Site& site, const Barrier& barrier);
 };
 
+/// Throws if the finished trace waits for a barrier at which nothing arrives.
+void check_barriers_can_complete(const Trace& trace);
+
 }  // namespace kiln::dsl

@@ -3,7 +3,7 @@
 #include <llvm/Support/FileSystem.h>
 
 #include "compiler/pipeline.h"
-#include "dsl/trace/site.h"
+#include "dsl/trace/stages.h"
 #include "dsl/trace/weak_uses.h"
 
 namespace kiln::dsl {
@@ -55,6 +55,7 @@ TracedKernel::TracedKernel(const Specialization& call)
   call.definition().signature.body(bindings);
   if (!reports().empty()) call.reserve_words(runtime::report_parameter_count);
   trace_->check_is_whole();
+  check_barriers_can_complete(*trace_);
   forget_weak_uses(*trace_);
   text_ = compiler::print(trace_->kernel(), true);
 }

@@ -55,8 +55,8 @@ class KILN_API Shared {
                   Location where = Location::current()) const;
   /// Elements whose mask is false become zero.
   void copy_async(const View& view, const Indices& indices, Operand mask, const Barrier& barrier) const;
-  /// A `copy_async` that every program of the cluster makes alike, so that one can read the view for all. The slot, and
-  /// that of the barrier, must be free in all of them.
+  /// A `copy_async` for which one program reads the view for its whole cluster, if all provably make it alike. The
+  /// slot, and that of the barrier, must be free in all of them.
   void multicast_async(const View& view, const Indices& indices, const Barrier& barrier,
                        Location where = Location::current()) const;
 

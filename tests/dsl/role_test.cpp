@@ -224,6 +224,8 @@ TEST(Roles, MistakesNameTheLine) {
   expect_refused<ValueError>([](View x) { if_(x.size(0) > 1, [] { start_role({}, [] {}); }); }, "outside every loop");
   expect_refused<ValueError>([](View) { start_role({}, [] { start_role({}, [] {}); }); }, "outside every loop");
   expect_refused<ValueError>([](View x) { return_if(x.size(0) > 1); start_role({}, [] {}); }, "might never start");
+  expect_refused<ValueError>([](View) { Barrier().wait(); }, "nothing arrives at the barrier");
+  expect_refused<ValueError>([](View x) { const Barrier b; Shared({64}, f32).copy_async(x, {0, slice(0, 64)}, b); b.wait(); }, "nothing arrives");
   expect_refused<ValueError>([](View) { Tile t = zeros({4}, f32); start_role({}, [&] { t += 1; }); }, "cannot assign to a tile");
   // clang-format on
 }
@@ -265,6 +267,41 @@ TEST(Clusters, ShareNothingIfTheirProgramsMayTakeDifferentTurns) {
                   small_integers({96, 32}, f16, 2));
     EXPECT_THAT(large_ptx(uneven, {.target = "sm_90a", .warps = 8, .cluster = 2}), Not(HasSubstr("cluster.arrive")));
   }
+}
+
+TEST(Clusters, AMulticastThatTheirProgramsMayMakeDifferentlyIsEachOnesOwnCopy) {
+  using Fetch = std::function<void(const std::function<void(Scalar)>&)>;
+  const auto check = [](const Fetch& fetch, int first_of_second_program, bool is_shared) {
+    const Kernel copy("copy", [&](View x, View out) {
+      const Barrier landed;
+      const Shared tile({8, 64}, f32);
+      fetch([&](const Scalar& row) { tile.multicast_async(x, {slice(row, 8), slice(0, 64)}, landed); });
+      landed.arrive();
+      landed.wait();
+      out.store({program_id(0), slice(0, 8), slice(0, 64)}, tile.load());
+    });
+    const Tensor x = counting({16, 64}, f32), out = Tensor::empty({2, 8, 64}, f32);
+    copy.launch({.grid = {2}, .cluster = 2}, x, out);
+    EXPECT_EQ(values_of(out.slice(0, 0, 1)), values_of(x.slice(0, 0, 8)));
+    EXPECT_EQ(values_of(out.slice(0, 1, 2)),
+              values_of(x.slice(0, first_of_second_program, first_of_second_program + 8)));
+    EXPECT_EQ(copy.compile({.target = "sm_90a", .cluster = 2}, x, out).ptx().find(".multicast") != std::string::npos,
+              is_shared);
+  };
+  const auto carried = [](const Scalar& turns, const Scalar& last) {
+    Scalar row = 0;
+    for (const Scalar turn : range(turns)) {
+      row += 8;
+      break_if(turn == last);
+    }
+    return Scalar(row - 8);
+  };
+  check([](auto from) { from(program_id(0) * 8); }, 8, false);
+  check([](auto from) { if_(program_id(0) == 0, [&] { from(0); }, [&] { from(8); }); }, 8, false);
+  check([&](auto from) { from(carried(program_id(0) + 1, 5)); }, 8, false);
+  check([&](auto from) { from(carried(num_programs(0), program_id(0))); }, 8, false);
+  check([&](auto from) { from(carried(num_programs(0), program_id(1))); }, 0, true);
+  check([](auto from) { if_(program_id(0) / 2 == 0, [&] { from(0); }, [&] { from(8); }); }, 0, true);
 }
 
 TEST(Clusters, MistakesAreRefused) {
