@@ -217,7 +217,9 @@ class Pipeliner {
     for (const auto& [load, type] : loads_) slot_bytes += llvm::alignTo(stage_layout(type).slot_bytes(), 1024);
     const bool is_async = llvm::any_of(loop_.getOps<tile::DotOp>(), [](tile::DotOp dot) { return dot.getAsync(); });
     const int64_t room = SharedPressure(kernel_).room_at(loop_) - 1024;
-    return static_cast<int>(std::min<int64_t>(is_async ? 4 : 3, room / slot_bytes));
+    // Without a producer, a second program on the SM hides more of a softmax than a late product does.
+    const bool is_chain = !kernel_.getRoles() && LateProduct::of(loop_);
+    return static_cast<int>(std::min<int64_t>(is_chain ? 2 : is_async ? 4 : 3, room / slot_bytes));
   }
 
   /// The loop around this one, if its next turn's loads follow from its counter.

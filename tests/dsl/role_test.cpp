@@ -121,11 +121,22 @@ TEST(Roles, ThreadsFenceTheirOwnReadsBeforeTheyFreeASlotForTma) {
 TEST(Roles, TheSoftmaxRunsBesideTheSecondProduct) {
   const Tensor x = Tensor::empty({8, 4096, 128}, f16, Device::meta()), y = Tensor::empty(x.shape(), f16, x.device());
   for (const bool roles : {false, true}) {
-    const CompileOptions options = {.target = "sm_90a", .warps = 8, .roles = roles};
+    const CompileOptions options = {.target = "sm_90a", .warps = 8, .stages = 3, .roles = roles};
     // In one basic block, which a label would end.
     EXPECT_THAT(tutorial::attend.compile(options, x, x, x, y, false, 128, 128, 128).ptx(),
                 testing::ContainsRegex("ex2[^$]*wgmma.wait_group.sync.aligned 0;"));
   }
+}
+
+TEST(Roles, WithoutThemChainedProductsLeaveRoomForASecondProgram) {
+  const Tensor x = Tensor::empty({8, 4096, 64}, f16, Device::meta()), y = Tensor::empty(x.shape(), f16, x.device());
+  const auto shared_bytes = [&](int stages, bool roles) {
+    return tutorial::attend
+        .compile({.target = "sm_90a", .stages = stages, .roles = roles}, x, x, x, y, false, 64, 64, 128)
+        .shared_bytes();
+  };
+  EXPECT_EQ(shared_bytes(0, false), shared_bytes(2, false));
+  EXPECT_EQ(shared_bytes(0, true), shared_bytes(4, true));
 }
 
 TEST(Roles, PassTilesAlongAndReduceAmongThemselves) {
