@@ -70,9 +70,8 @@ def nvfp4_linear(
     global_multiplies: bool = False,
 ) -> Tensor:
     """`x @ W.T + bias`, where W is what `nvfp4_dequantize` gives for the dtype of `x`, which the result has too."""
-    shape = [*x.shape] or [0]  # The library refuses an x without axes.
-    shape[-1] = _weight_form("nvfp4_linear", packed, scale)[0]
-    out = x.new_empty(size=shape)
+    *rows, _ = x.shape or (0,)  # The library refuses an x without axes.
+    out = x.new_empty(*rows, _weight_form("nvfp4_linear", packed, scale)[0])
     library.nvfp4_linear(out, x, packed, scale, global_scale, bias, global_multiplies)
     return out
 
