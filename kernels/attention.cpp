@@ -97,9 +97,7 @@ const Kernel merge("attention_merge", [](View values, View weights, View out, co
 const Tuner<AttentionTiles> tuner("attention", attention_candidates(), {.on_request = true});
 
 size_t default_tiles(const AttentionProblem& problem, Target target) {
-  // Only then do 64 keys leave registers for a second program on each SM.
-  const bool is_lean = !problem.causal && problem.depth() == 128 && problem.width() == 128;
-  const AttentionTiles for_64 = {64, 128, 4, 2}, for_128 = {128, is_lean ? 64 : 128, 8, 2};
+  const AttentionTiles for_64 = {64, 128, 4, 2}, for_128 = {128, 128, 8, 2, true};
   return default_attention_tiles(problem, {problem.depth(), problem.width(), 1, problem.queries(), {for_64, for_128}},
                                  target);
 }

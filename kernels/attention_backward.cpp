@@ -167,7 +167,8 @@ struct Pass {
   }
 
   size_t dq_tiles(Target target) const {
-    const AttentionTiles for_64 = {64, 64, 4, 2}, for_128 = {128, 64, 8, 3, true};
+    const AttentionTiles for_64 = {64, 64, 4, 2},
+                         for_128 = problem.causal ? for_64 : AttentionTiles{128, 64, 8, 3, true};
     const AttentionNeeds needs = {
         problem.depth() + problem.width(), problem.depth(), 2, problem.queries(), {for_64, for_128}};
     return default_attention_tiles(problem, needs, target);

@@ -118,8 +118,8 @@ void Gemm::launch(const Stream& stream) const {
   const Factors factors(*this, stream);
   const Tensor &left = factors.a.tensor, &right = factors.b.tensor;
   const GemmFamily& family = GemmFamily::of(out.device().target(), a.dtype(), options);
-  family.tuner().run({left, right, out, may_split, bias.has_value()}, family.default_for(out, a.dtype(), options),
-                     [&](const GemmTiles& candidate) {
+  family.tuner().run({left, right, out, may_split, bias.has_value(), options.fast_accumulate},
+                     family.default_for(out, a.dtype()), [&](const GemmTiles& candidate) {
                        const Plan plan(*this, factors, candidate);
                        const GemmTiles& tiles = plan.tiles;
                        const Tensor sums = plan.runs > 1 ? plan.partial_sums(out, stream) : out;
@@ -138,7 +138,7 @@ void Gemm::launch(const Stream& stream) const {
 CompiledKernel Gemm::compile(Target target) const {
   const GemmFamily& family = GemmFamily::of(target, a.dtype(), options);
   const Factors factors(*this, {});
-  const Plan plan(*this, factors, family.tuner().candidates()[family.default_for(out, a.dtype(), options)]);
+  const Plan plan(*this, factors, family.tuner().candidates()[family.default_for(out, a.dtype())]);
   const GemmTiles& tiles = plan.tiles;
   return kernel.compile({target, tiles.warps, tiles.stages, tiles.roles, tiles.cluster}, factors.a.tensor,
                         factors.b.tensor, plan.runs > 1 ? plan.partial_sums(out, {}) : out, plan.bias, plan.count,

@@ -64,16 +64,15 @@ const GemmFamily& GemmFamily::of(Target target, DType dtype, const DotOptions& o
   return (architecture.warpgroup_mma ? warpgroups : warps)[size_of(dtype) / 2];
 }
 
-size_t GemmFamily::default_for(const Tensor& out, DType dtype, const DotOptions& options) const {
+size_t GemmFamily::default_for(const Tensor& out, DType dtype) const {
   const int64_t batch = count_along(out, 0, out.rank() - 2);
-  // An fp8 product that is added to its total afterwards needs the registers that a producer would take.
-  const bool has_room_for_roles = size_of(dtype) == 2 || ((dtype == e4m3 || dtype == e5m2) && options.fast_accumulate);
+  const bool gains_by_roles = size_of(dtype) == 2 || dtype == e4m3 || dtype == e5m2;
   // A tile's time is that of its products and of loading its operands, and the last wave takes as long as a full one.
   const auto time = [&](const GemmTiles& tiles) -> double {
     const double count = static_cast<double>(batch * cdiv(out.size(-2), tiles.m) * cdiv(out.size(-1), tiles.n));
     const double waves = std::max(std::ceil(count / usual_multiprocessors), 1.0);
     // A producer pays only by running ahead into the next tile. Clusters are left to the tuner.
-    if (tiles.cluster > 1 || tiles.roles != (tiles.fills_an_sm && has_room_for_roles && waves > 1)) return INFINITY;
+    if (tiles.cluster > 1 || tiles.roles != (tiles.fills_an_sm && gains_by_roles && waves > 1)) return INFINITY;
     return waves *
            static_cast<double>(std::max(tiles.m * tiles.n + 16 * (tiles.m + tiles.n), 64 * (tiles.m + tiles.n)));
   };

@@ -22,7 +22,7 @@ class GemmFamily {
 
   const Tuner<GemmTiles>& tuner() const { return tuner_; }
   /// The candidate that should be fastest. It follows from these alone, so every GPU of a target agrees.
-  size_t default_for(const Tensor& out, DType dtype, const DotOptions& options) const;
+  size_t default_for(const Tensor& out, DType dtype) const;
 
  private:
   /// The depths are in bytes.

@@ -33,7 +33,7 @@ std::vector<double> by_formula(const std::vector<double>& q, const std::vector<d
 int main() try {
   Tensor q = operand(3), k = operand(5), v = operand(11), out = Tensor::empty(q.shape(), f16);
   for (const bool causal : {false, true}) {
-    tutorial::attention(out, q, k, v, causal, 64, 64);
+    tutorial::attention(out, q, k, v, causal, causal ? 64 : 128, 64);
     // The weights and the result are each rounded to f16.
     compare(causal ? "causal" : "full", out,
             by_formula(q.to_vector<double>(), k.to_vector<double>(), v.to_vector<double>(), causal), 0x1p-10);

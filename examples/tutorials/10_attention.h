@@ -44,9 +44,9 @@ inline const Kernel attend("attend", [](View q, View k, View v, View out, bool c
 
 inline void attention(const Tensor& out, const Tensor& q, const Tensor& k, const Tensor& v, bool causal, int bm, int bn,
                       const Stream& stream = {}) {
-  // A warp for each 16 queries, so that it holds whole rows.
-  attend.launch({.grid = {cdiv(q.size(1), bm), q.size(0)}, .warps = bm / 16, .stream = stream}, q, k, v, out, causal,
-                q.size(2), bm, bn);
+  // A warp for each 16 queries, so that it holds whole rows. With eight or more, further warps do the loading.
+  attend.launch({.grid = {cdiv(q.size(1), bm), q.size(0)}, .warps = bm / 16, .roles = bm >= 128, .stream = stream}, q,
+                k, v, out, causal, q.size(2), bm, bn);
 }
 
 }  // namespace tutorial

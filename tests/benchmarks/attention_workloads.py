@@ -14,14 +14,8 @@ SHAPES = ((4, 16, 4096, 128), (4, 32, 4096, 64))
 BACKENDS = {"PyTorch flash": SDPBackend.FLASH_ATTENTION, "cuDNN": SDPBackend.CUDNN_ATTENTION}
 # Each side rounds its weights to bf16.
 TOLERANCE = 2**-6
-# Queries, keys, stages and roles: as many configurations as Triton has.
-TUTORIAL_TILES = (
-    (128, 128, 3, True),
-    (128, 128, 2, False),
-    (128, 64, 3, False),
-    (64, 128, 2, False),
-    (64, 64, 3, False),
-)
+# Queries and keys.
+TUTORIAL_TILES = ((128, 128), (64, 128))
 
 
 def by_backend(backend, q, k, v, causal):
