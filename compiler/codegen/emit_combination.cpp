@@ -23,7 +23,9 @@ class Combiner {
     const Partials elements(thread_, combination_);
     SmallVector<Registers> results;
     for (const auto& [number, before] : llvm::enumerate(all_before(elements))) {
-      results.push_back(combine(thread_, combination_, before, {elements.values()[number], ptx_.getTrue()}).parts);
+      Element own = elements.element(number);
+      if (!must_avoid_padding(combination_)) own.exists = ptx_.getTrue();
+      results.push_back(combine(thread_, combination_, before, own).parts);
     }
     return results;
   }

@@ -113,16 +113,8 @@ class UserCodeEmitter {
 
   /// Whether a register holds an element of the tile, and not padding.
   Register is_real(size_t number) {
-    Register real = ptx_.getTrue();
-    if (!model_) return real;
-    const TileIndex tile = index_of(model_);
-    for (int axis = 0; axis < tile.rank(); ++axis) {
-      if (!tile.is_padded(axis)) continue;
-      Register coordinate = ptx_.CreateXor(thread_.first_coordinate(model_, axis),
-                                           tile.coordinate(layout_of(model_).registers()(number), axis));
-      real = ptx_.CreateAnd(ptx_.CreateICmpULT(coordinate, ptx_.getInt32(tile.size(axis))), real);
-    }
-    return real;
+    if (thread_.combines_elements != nullptr) return thread_.combines_elements;
+    return model_ && is_tensor(model_) ? thread_.is_real(model_, static_cast<int>(number)) : ptx_.getTrue();
   }
 
   /// Padding holds anything, on which even a pure function might fault or never end.

@@ -1,6 +1,7 @@
 #include "compiler/codegen/partials.h"
 
 #include "compiler/codegen/emit.h"
+#include "compiler/codegen/emit_user_code.h"
 #include "compiler/codegen/shared_memory.h"
 #include "compiler/ir/buffer_range.h"
 
@@ -20,6 +21,10 @@ bool is_symmetric(const Combination& combination) {
 
 }  // namespace
 
+bool must_avoid_padding(const Combination& combination) {
+  return llvm::any_of(combiner_of(combination), [](Operation& op) { return is_user_code(&op); });
+}
+
 Element combine(Thread& thread, const Combination& combination, const Element& first, const Element& second) {
   Instructions& ptx = thread.ptx;
   if (first.exists == ptx.getFalse()) return second;
@@ -29,7 +34,9 @@ Element combine(Thread& thread, const Combination& combination, const Element& f
        llvm::zip_equal(body.getArguments(), llvm::concat<const Register>(first.parts, second.parts))) {
     thread.define(argument, {part});
   }
+  thread.combines_elements = ptx.choose(first.exists, second.exists, ptx.getFalse());
   emit_block(thread, body);
+  thread.combines_elements = nullptr;
   Element both = {{}, ptx.either(first.exists, second.exists)};
   for (const auto [yielded, a, b] : llvm::zip_equal(body.getTerminator()->getOperands(), first.parts, second.parts)) {
     both.parts.push_back(ptx.choose(first.exists, ptx.choose(second.exists, thread[yielded][0], a), b));
@@ -43,7 +50,14 @@ Partials::Partials(Thread& thread, const Combination& combination)
       layout_(layout_of(combination.sources[0])),
       values_(layout_.register_count()) {
   const TileIndex index = combination.index();
-  for (int bit = 0; bit < index.bits(); ++bit) coordinates_.push_back(index.coordinate(1U << bit, combination.axis));
+  const auto watch = [&](int axis) {
+    Extent& extent = extents_.emplace_back(LinearMap(), index.size(axis));
+    for (int bit = 0; bit < index.bits(); ++bit) extent.coordinates.push_back(index.coordinate(1U << bit, axis));
+  };
+  watch(combination.axis);
+  for (int axis = 0; axis < index.rank(); ++axis) {
+    if (axis != combination.axis && must_avoid_padding(combination)) watch(axis);
+  }
   for (const Value source : combination.sources) {
     for (auto [parts, value] : llvm::zip_equal(values_, thread[source])) parts.push_back(value);
   }
@@ -55,9 +69,14 @@ std::optional<int> Partials::thread_bit(int bit) const {
 }
 
 Register Partials::exists(uint32_t index, uint32_t fixed) const {
-  LinearMap by_thread;
-  for (const uint32_t column : layout_.threads().columns()) by_thread.push_back(coordinates_(column & ~fixed));
-  return thread_->is_below(by_thread, combination_->index().size(combination_->axis) - coordinates_(index));
+  Instructions& ptx = thread_->ptx;
+  Register is_inside = ptx.getTrue();
+  for (const auto& [coordinates, size] : extents_) {
+    LinearMap by_thread;
+    for (const uint32_t column : layout_.threads().columns()) by_thread.push_back(coordinates(column & ~fixed));
+    is_inside = ptx.choose(is_inside, thread_->is_below(by_thread, size - coordinates(index)), ptx.getFalse());
+  }
+  return is_inside;
 }
 
 Element Partials::element(uint32_t number) const { return {values_[number], exists(layout_.registers()(number), 0)}; }
@@ -89,9 +108,11 @@ SmallVector<std::array<Element, 2>> Partials::pairs(int bit) const {
 Partials Partials::without(int bit, ArrayRef<Element> combined) const {
   Partials rest = *this;
   rest.layout_ = layout_.without(1U << bit);
-  SmallVector<uint32_t> columns(coordinates_.columns());
-  columns.erase(columns.begin() + bit);
-  rest.coordinates_ = LinearMap(columns);
+  for (Extent& extent : rest.extents_) {
+    SmallVector<uint32_t> columns(extent.coordinates.columns());
+    columns.erase(columns.begin() + bit);
+    extent.coordinates = LinearMap(columns);
+  }
   rest.values_ = llvm::map_to_vector(combined, std::mem_fn(&Element::parts));
   return rest;
 }

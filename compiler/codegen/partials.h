@@ -12,6 +12,9 @@ struct Element {
   Register exists;
 };
 
+/// Whether the combiner has the user's code, which might fault or never end on padding.
+bool must_avoid_padding(const Combination& combination);
+
 /// Emits the combiner for two elements. If only one exists, it is the result.
 Element combine(Thread& thread, const Combination& combination, const Element& first, const Element& second);
 
@@ -24,7 +27,7 @@ class Partials {
   const Layout& layout() const { return layout_; }
   ArrayRef<Registers> values() const { return values_; }
   /// The index bits that belong to the axis.
-  uint32_t axis_bits() const { return ~coordinates_.ignored_inputs() & ((1U << layout_.index_bits()) - 1); }
+  uint32_t axis_bits() const { return ~extents_[0].coordinates.ignored_inputs() & ((1U << layout_.index_bits()) - 1); }
   /// The bit of the thread's number that an index bit comes from, if it is not in registers.
   std::optional<int> thread_bit(int bit) const;
   Element element(uint32_t number) const;
@@ -38,14 +41,20 @@ class Partials {
   Partials moved_to(const Layout& layout) const;
 
  private:
+  struct Extent {
+    /// From the index to the lowest coordinate along an axis that the element covers.
+    LinearMap coordinates;
+    int64_t size;
+  };
+
   /// `fixed` are bits of the index that are taken from `index` even if they are a thread's.
   Register exists(uint32_t index, uint32_t fixed) const;
 
   Thread* thread_;
   const Combination* combination_;
   Layout layout_;
-  /// From the index to the lowest coordinate along the axis that the element covers.
-  LinearMap coordinates_;
+  /// The combined axis, and the others too if the combiner must avoid padding.
+  SmallVector<Extent, 1> extents_;
   /// For each register, its parts.
   SmallVector<Registers> values_;
 };

@@ -64,6 +64,8 @@ class Thread {
   std::vector<std::pair<runtime::TensorMap, Register>> tensor_maps;
   /// The loads of memory that cannot change while the kernel runs.
   llvm::DenseSet<Operation*> read_only_loads;
+  /// While a combiner is emitted: whether both its sides are elements, and not padding. Otherwise null.
+  Register combines_elements = nullptr;
 
  private:
   llvm::DenseMap<Value, Registers> values_;

@@ -114,6 +114,29 @@ TEST(DeviceFunction, DoesNotRunOnPadding) {
   EXPECT_THAT(values_of(applied(nonzero, i32, counting({5}, i32, 1))), testing::ElementsAre(-1, -2, -3, -4, -5));
 }
 
+TEST(DeviceFunction, NorInACombiner) {
+  const DeviceFunction add("add", "__device__ int add(int a, int b) { if (a <= 0 || b <= 0) __trap(); return a + b; }");
+  const Kernel sums("sums", [&](View x, View totals, View rising, View falling, int rows, int columns) {
+    const Slice m = slice(0, rows), n = slice(0, columns);
+    const auto combine = [&](Scalar a, Scalar b) { return add(i32, {a, b}); };
+    const Tile ones = x.load({m, n});
+    totals.store({m}, reduce(ones, 1, combine));
+    rising.store({m, n}, scan(ones, 1, combine));
+    falling.store({m, n}, scan(ones, 1, combine, Direction::reverse));
+  });
+  for (const auto [rows, columns] : {std::pair(1, 3), {3, 8}, {5, 100}, {1, 600}}) {
+    const Tensor x = filled({rows, columns}, i32, 1), totals = Tensor::empty({rows}, i32);
+    const Tensor rising = Tensor::empty(x.shape(), i32), falling = Tensor::empty(x.shape(), i32);
+    sums.launch({}, x, totals, rising, falling, rows, columns);
+    EXPECT_THAT(values_of(totals), testing::Each(columns));
+    const std::vector<double> up = values_of(rising), down = values_of(falling);
+    for (int at = 0; at < rows * columns; ++at) {
+      ASSERT_EQ(up[at], at % columns + 1);
+      ASSERT_EQ(down[at], columns - at % columns);
+    }
+  }
+}
+
 TEST(DeviceFunction, TheSourceIsInTheCacheKeyAndAHitCompilesNothing) {
   const auto times = [](int factor) {
     const DeviceFunction f("f", "__device__ int f(int x) { return x * " + std::to_string(factor) + "; }");
