@@ -1,6 +1,7 @@
 #include "dsl/trace/site.h"
 
 #include "dsl/trace/operands.h"
+#include "dsl/trace/stack_guard.h"
 
 namespace kiln::dsl {
 
@@ -21,6 +22,10 @@ Site::Site(std::string_view operation, const Location& where)
     fail<ValueError>("the kernel has passed the limit of ", compiler::max_traced_operations,
                      " operations. A C++ loop is unrolled as it is traced; use range() for a run-time one");
   }
+  // Asking for the main thread's stack reads a file, so that is done once.
+  static thread_local const StackGuard stack;
+  if (stack.is_nearly_full())
+    fail<ValueError>("the thread's stack is nearly full. A C++ recursion is unrolled as it is traced, and must end");
   if (trace_.thread_operations() > compiler::max_thread_operations) {
     fail<ValueError>("the kernel has passed the limit of ", compiler::max_thread_operations,
                      " operations on elements in one thread; use smaller tiles, more warps or less unrolling");
@@ -106,7 +111,8 @@ mlir::Type Site::tile_type(ArrayRef<int64_t> shape, DType dtype) const {
 }
 
 int Site::axis(int axis, int rank) const {
-  if (axis < -rank || axis >= rank) fail<ValueError>("there is no axis ", axis, " among ", rank);
+  if (axis < -rank || axis >= rank)
+    fail<ValueError>("there is no axis ", axis, rank == 0 ? " in a scalar" : concat(" among ", rank));
   return axis < 0 ? axis + rank : axis;
 }
 

@@ -1,6 +1,8 @@
 // Mistakes in a kernel's body are compile errors, or exceptions that name the line.
 #include <thread>
 
+#include <thread>
+
 #include "tests/support/tensors.h"
 #include "tests/support/tracing.h"
 
@@ -108,6 +110,8 @@ TEST(Misuse, PastALimit) {
   expect_refused<ValueError>([](View) { histogram(arange(4), 1 << 30); }, "[1073741824] is too large");
   expect_refused<ValueError>([](View x) { std::function<void()> nest = [&] { if_(x.size(0) > 0, nest); }; nest(); }, "nested more than 256 deep");
   expect_refused<ValueError>([](View) { for (Scalar k : range(4)) for (;;) break_if(k > 1); }, "nested more than 256 deep");
+  std::function<Tile(Tile)> endless;  // The main thread's stack may have no limit.
+  std::thread([&] { expect_refused<ValueError>([&](View) { endless = [&](const Tile& t) { std::array<Tile, 256> room; return t * endless(room[0] = t + t); }; endless(program_id(0)); }, "stack is nearly full"); }).join();
 }
 
 TEST(Misuse, OfLifetimes) {
