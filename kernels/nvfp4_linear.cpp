@@ -106,7 +106,7 @@ struct Layer {
     check.same_device(weight.packed, {&rows});
     if (rows.rank() == 0 || rows.size(-1) != length) {
       check.fail<ValueError>("the inner sizes differ: the weight is ", bracketed(Shape{outputs, inputs}), ", so ", name,
-                             " needs rows of ", length, ", and it is ", rows);
+                             " needs rows of ", length, ", and it is ", rows, "; transpose it, or check the layer");
     }
     Shape shape = rows.shape();
     shape.back() = other;

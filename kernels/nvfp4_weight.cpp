@@ -8,7 +8,8 @@ namespace {
 bool is_transposed(const ArgumentChecks& check, const Tensor& packed, const Tensor& scale) {
   const bool as_given = packed.size(0) == scale.size(0), transposed = packed.size(1) == scale.size(0);
   if (!as_given && !transposed) {
-    check.fail<ValueError>("scale needs a row for each row of packed, and they are ", scale, " and ", packed);
+    check.fail<ValueError>("scale needs a row for each row of packed, and they are ", scale, " and ", packed,
+                           "; pass this weight's own scale, whole and not transposed");
   }
   return transposed && (!as_given || (packed.stride(0) == 1 && packed.stride(1) != 1));
 }
@@ -28,8 +29,8 @@ CheckedWeight CheckedWeight::of(const ArgumentChecks& check, const Tensor& packe
   const Tensor codes = (transposed ? packed.transpose(0, 1) : packed).view(e2m1x2);
   const int64_t groups = cdiv(codes.size(1), group_size / 2);
   if (scale.size(1) < groups) {
-    check.fail<ValueError>("rows of ", 2 * codes.size(1), " values need ", groups, " scales each, and scale is ",
-                           scale);
+    check.fail<ValueError>("rows of ", 2 * codes.size(1), " values need ", groups, " scales each, and scale is ", scale,
+                           "; pass this weight's own scale, whole, with a column for each 16 values");
   }
   return {codes, scale.size(1) == groups ? scale : scale.slice(1, 0, groups), global_scale.as_strided({}, {}),
           transposed};

@@ -53,6 +53,7 @@ std::vector<Tile> combined(std::string_view name, const std::vector<Tile>& tiles
                            const Location& where, Flags... flags) {
   Site site(name, where);
   if (tiles.empty()) site.fail<ValueError>("there are no tiles");
+  if (!combine) site.fail<ValueError>("the combiner is an empty function");
   Operands sources;
   for (const Tile& tile : tiles) sources.push_back(settle(site, site.read(tile)));
   Shape shape = common_shape(site, sources);
@@ -73,6 +74,7 @@ std::vector<Tile> combined(std::string_view name, const std::vector<Tile>& tiles
 }
 
 Combiners for_one(const Combiner& combine) {
+  if (!combine) return nullptr;
   return [&](const std::vector<Scalar>& a, const std::vector<Scalar>& b) { return std::vector{combine(a[0], b[0])}; };
 }
 

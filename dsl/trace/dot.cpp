@@ -16,7 +16,8 @@ bool is_fp8(DType dtype) { return dtype == e4m3 || dtype == e5m2; }
 Shape result_shape(const Site& site, const Traced& a, const Traced& b) {
   if (a.rank() != b.rank() || a.rank() < 2 || a.rank() > 3)
     site.fail<ValueError>("the factors both have 2 axes, or both 3, and these are ", a, " and ", b);
-  if (a.shape().back() != b.shape()[b.rank() - 2]) site.fail<ValueError>("the inner sizes differ: ", a, " and ", b);
+  if (a.shape().back() != b.shape()[b.rank() - 2])
+    site.fail<ValueError>("the inner sizes differ: ", a, " and ", b, "; transpose one, or check the order");
   if (a.shape().drop_back(2) != b.shape().drop_back(2))
     site.fail<ValueError>("the batch sizes differ: ", a, " and ", b, "; use broadcast_to on one");
   Shape shape = a.shape();
@@ -84,7 +85,8 @@ Tile decoded(const Scaled& factor, DType dtype, const Location& where) {
   groups.back() = cdiv(length, group);
   if (length % group != 0 || scales.shape() != ArrayRef(groups)) {
     site.fail<ValueError>(values, " has rows of ", length, " values, which need a scale for each whole run of ", group,
-                          ", so ", bracketed(groups), "; the scales are ", scales);
+                          ", so ", bracketed(groups), "; the scales are ", scales,
+                          ". Load whole runs, and the scales with that shape");
   }
   groups.push_back(group);
   return (exact.reshape(groups) * factor.scales->to(f32).unsqueeze(-1)).reshape(exact.shape()).to(dtype);

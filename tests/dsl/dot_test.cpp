@@ -197,7 +197,7 @@ TEST(DotScaled, IsExactAtTheEndsOfItsRangeOfScales) {
 
 TEST(Dot, MistakesNameTheLineAndTheOperands) {
   // clang-format off
-  expect_refused<ValueError>([](View) { dot(zeros({128, 64}, f16), zeros({32, 128}, f16)); }, "dot: the inner sizes differ: f16[128, 64] and f16[32, 128]");
+  expect_refused<ValueError>([](View) { dot(zeros({128, 64}, f16), zeros({32, 128}, f16)); }, "dot: the inner sizes differ: f16[128, 64] and f16[32, 128]; transpose one");
   expect_refused<ValueError>([](View) { dot(zeros({4}, f16), zeros({4, 4}, f16)); }, "both have 2 axes");
   expect_refused<ValueError>([](View) { dot(zeros({2, 4, 4}, f16), zeros({3, 4, 4}, f16)); }, "the batch sizes differ");
   expect_refused<TypeError>([](View) { dot(zeros({4, 4}, i32), zeros({4, 4}, i32)); }, "a float or i8, and this is i32[4, 4]");
@@ -205,7 +205,7 @@ TEST(Dot, MistakesNameTheLineAndTheOperands) {
   expect_refused<TypeError>([](View) { dot(zeros({4, 4}, e2m1x2), zeros({4, 4}, f16)); }, "use dot_scaled");
   expect_refused<TypeError>([](View) { dot(zeros({4, 4}, f16), zeros({4, 4}, f16), zeros({4, 4}, f16)); }, "is f32, and this one is f16[4, 4]");
   expect_refused<ValueError>([](View) { dot(zeros({4, 4}, f16), zeros({4, 4}, f16), zeros({4, 5}, f32)); }, "does not broadcast to [4, 4]");
-  expect_refused<ValueError>([](View) { dot_scaled({zeros({8, 32}, e2m1x2), zeros({8, 2}, e4m3)}, {zeros({8, 64}, f16)}); }, "a scale for each whole run of 16, so [8, 4]; the scales are e4m3[8, 2]");
+  expect_refused<ValueError>([](View) { dot_scaled({zeros({8, 32}, e2m1x2), zeros({8, 2}, e4m3)}, {zeros({8, 64}, f16)}); }, "a scale for each whole run of 16, so [8, 4]; the scales are e4m3[8, 2]. Load whole runs");
   expect_refused<TypeError>([](View) { dot_scaled({zeros({8, 32}, e4m3), zeros({8, 2}, e4m3)}, {zeros({8, 32}, f16)}); }, "are e8m0");
   // clang-format on
   const Tensor large = Tensor::empty({256, 256}, f32, Device::meta());

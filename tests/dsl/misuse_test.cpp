@@ -1,8 +1,6 @@
 // Mistakes in a kernel's body are compile errors, or exceptions that name the line.
 #include <thread>
 
-#include <thread>
-
 #include "tests/support/tensors.h"
 #include "tests/support/tracing.h"
 
@@ -65,6 +63,7 @@ TEST(Misuse, OfShapes) {
   expect_refused<ValueError>([](View) { split(ones({})); }, "f32[] is not of size 2");
   expect_refused<ValueError>([](View) { join(ones(Shape(8, 1)), 1); }, "at most 8 axes");
   expect_refused<ValueError>([](View) { concatenate({}, 0); }, "there are no tiles");
+  expect_refused<ValueError>([](View) { scan(arange(4), 0, Combiner()); }, "the combiner is an empty function");
   expect_refused<ValueError>([](View) { reduce(std::vector<Tile>(), 0, Combiners()); }, "there are no tiles");
   expect_refused<ValueError>([](View) { top_k(ones({4}), 0); }, "k is 0, and must be from 1 to the size of axis -1 of f32[4]");
   expect_refused<ValueError>([](View) { histogram(arange(4), 0); }, "must be positive, and these are [0]");

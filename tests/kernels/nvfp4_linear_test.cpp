@@ -117,6 +117,7 @@ TEST(Nvfp4Linear, RefusesWrongArgumentsBeforeWriting) {
   };
   EXPECT_THAT(into(x.slice(1, 0, 30), layer.scale), throws<ValueError>("the weight is [8, 32], so x needs rows of 32"));
   EXPECT_THAT(into(x, layer.scale.slice(1, 0, 1)), throws<ValueError>("rows of 32 values need 2 scales each"));
+  EXPECT_THAT(into(x, layer.scale.slice(1, 0, 1)), throws<ValueError>("pass this weight's own scale"));
   EXPECT_THAT(into(x.to(f64), layer.scale), throws<TypeError>("and is f64"));
   EXPECT_THAT(into(x.to(f32), layer.scale), throws<TypeError>("out must be f32"));
   EXPECT_THAT(into(x, layer.scale, filled({7}, f16, 0)), throws<ValueError>("one value for each column"));
