@@ -1,4 +1,8 @@
-"""Operators on any mix of float16, bfloat16 and float32. Each gradient has the dtype of its tensor."""
+"""Operators on any mix of float16, bfloat16 and float32. Each gradient has the dtype of its tensor.
+
+Each saves for its gradient what PyTorch's operator does, in the same order. A checkpoint that `kiln.amp` routed is
+recomputed by PyTorch's operators, and matches the tensors of the two passes by position.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -60,11 +64,12 @@ def _mul_backward(
 def _save_mul(ctx: Any, inputs: Arguments, output: Tensor) -> None:
     a, b = inputs
     ctx.forms = a.shape, a.dtype, b.shape, b.dtype
-    ctx.save_for_backward(a if b.requires_grad else None, b if a.requires_grad else None)
+    ctx.save_for_backward(b if a.requires_grad else None, a if b.requires_grad else None)
 
 
 def _mul_gradients(ctx: Any, dy: Tensor) -> Arguments:
-    return tuple(wanted_only(ctx.needs_input_grad, _mul_backward(dy, *ctx.saved_tensors, *ctx.forms)))
+    b, a = ctx.saved_tensors
+    return tuple(wanted_only(ctx.needs_input_grad, _mul_backward(dy, a, b, *ctx.forms)))
 
 
 mul.register_autograd(_mul_gradients, setup_context=_save_mul)
@@ -86,11 +91,11 @@ def _atan2_backward(dy: Tensor, a: Tensor, b: Tensor, wanted: Sequence[bool]) ->
 
 
 def _save_atan2(ctx: Any, inputs: Arguments, output: Tensor) -> None:
-    ctx.save_for_backward(*inputs)
+    ctx.save_for_backward(*reversed(inputs))
 
 
 def _atan2_gradients(ctx: Any, dy: Tensor) -> Arguments:
-    a, b = ctx.saved_tensors
+    b, a = ctx.saved_tensors
     return tuple(wanted_only(ctx.needs_input_grad, _atan2_backward(dy, a, b, ctx.needs_input_grad)))
 
 

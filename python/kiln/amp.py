@@ -6,6 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from kiln import _mixed_precision as ours
 
@@ -69,12 +70,19 @@ _ROUTES: dict[Any, tuple[Callable[..., Tensor | None], tuple[str, ...]]] = {
 }
 
 
+def _is_in_selective_checkpoint() -> bool:
+    """It replays results by operator, in a pass that is not routed, so both passes must call the same operators."""
+    if torch.compiler.is_dynamo_compiling():
+        return False
+    return any(type(mode).__module__ == "torch.utils.checkpoint" for mode in _get_current_dispatch_mode_stack())
+
+
 class _Mode(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if func in _ROUTES:
+        if func in _ROUTES and not _is_in_selective_checkpoint():
             route, keywords = _ROUTES[func]
             if len(args) <= 2 and all(keyword in keywords for keyword in kwargs):
                 result = route(*args, **kwargs)

@@ -6,6 +6,7 @@ import operator
 import pytest
 import torch
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
 import kiln
 
@@ -125,3 +126,40 @@ def test_torch_compile_follows_the_routing(device):
         routed = compiled(a, b)
     assert_close(routed, compiled(a, b))
     assert [("kiln.mul" in code, "kiln.cat" in code) for code in graphs] == [(True, True), (False, False)]
+
+
+@pytest.mark.parametrize("wanted", [(True, True), (True, False), (False, True)], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"use_reentrant": False},
+        {"use_reentrant": True},
+        {
+            "use_reentrant": False,
+            "context_fn": lambda: create_selective_checkpoint_contexts([torch.ops.aten.mul.Tensor]),
+        },
+    ],
+    ids=["plain", "reentrant", "selective"],
+)
+@pytest.mark.parametrize(
+    "function",
+    [
+        torch.mul,
+        torch.atan2,
+        lambda a, b: torch.cat([a, b]),
+        lambda a, b: a.clone().add_(b, alpha=2),
+        lambda a, b: (a - b).exp_(),
+    ],
+    ids=["mul", "atan2", "cat", "add_", "exp_"],
+)
+def test_a_checkpoint_keeps_the_gradients(device, function, options, wanted):
+    def block(a, b):
+        return (function(a.sin(), b.cos()).sin() * 3).cos()
+
+    inputs = [leaf(F32, device).requires_grad_(is_wanted) for is_wanted in wanted]
+    leaves = [x for x in inputs if x.requires_grad]
+    expected = torch.autograd.grad(block(*inputs).sum(), leaves)
+    with kiln.amp.init():
+        result = checkpoint(block, *inputs, **options)
+    result.sum().backward()
+    assert_close([x.grad for x in leaves], expected, rtol=1e-4, atol=1e-4)
