@@ -468,6 +468,26 @@ TEST(Explicit, CheckedModeFindsAMissingWait) {
   }
 }
 
+TEST(Explicit, CheckedModeFindsACopyAfterItsTurnsArrival) {
+  if (Device::best().is_cuda() || std::getenv("KILN_CHECK") == nullptr) GTEST_SKIP() << "needs checked mode";
+  const Kernel late("late", [](View x, View out, bool is_alone) {
+    const Shared first({64, 64}, f16), second({64, 64}, f16);
+    const Barrier landed;
+    const Indices all = {slice(0, 64), slice(0, 64)};
+    if (!is_alone) first.copy_async(x, all, landed);
+    landed.arrive();
+    second.copy_async(x, all, landed);
+    landed.wait();
+    out.store(all, is_alone ? second.load() : first.load() + second.load());
+  });
+  for (const char* target : {"sm_80", "sm_90a"}) {
+    const Device device = Device::cpu().with_target(target);
+    const Tensor x = Tensor::zeros({64, 64}, f16, device), out = Tensor::zeros({64, 64}, f16, device);
+    for (const bool is_alone : {false, true})
+      EXPECT_THAT([&] { late.launch({}, x, out, is_alone); }, throws<Error>("pipeline_test.cpp")) << target;
+  }
+}
+
 TEST(Explicit, MistakesNameTheLine) {
   // clang-format off
   expect_refused<ValueError>([](View) { Shared({8, 8}, f16, 0); }, "1 to 32 slots, not 0");

@@ -81,6 +81,15 @@ void Mbarriers::arrive(const Actor& actor, Mbarrier& mbarrier, uint32_t count) {
   complete_if_ready(mbarrier);
 }
 
+void Mbarriers::announce_bytes(const Actor& actor, Mbarrier& mbarrier, uint32_t bytes) {
+  if (mbarrier.pending <= mbarrier.promised) {
+    fault(actor, mbarrier.offset,
+          "expects more bytes after its phase's last arrival, when the phase may have ended. Arrive after the turn's "
+          "last copy, and wait for a turn before its slot is used again. A Barrier's turns must not repeat");
+  }
+  expect_bytes(actor, mbarrier, bytes);
+}
+
 void Mbarriers::expect_bytes(const Actor& actor, Mbarrier& mbarrier, int64_t bytes) {
   mbarrier.bytes += bytes;
   if (std::abs(mbarrier.bytes) > max_count) {

@@ -35,6 +35,8 @@ class Mbarriers {
   Mbarrier& find(const Actor& actor, uint32_t offset);
 
   void arrive(const Actor& actor, Mbarrier& mbarrier, uint32_t count);
+  /// Bytes that come with no arrival. They must precede the phase's last one, since after it the phase may have ended.
+  void announce_bytes(const Actor& actor, Mbarrier& mbarrier, uint32_t bytes);
   /// Negative for bytes that have come.
   void expect_bytes(const Actor& actor, Mbarrier& mbarrier, int64_t bytes);
 

@@ -45,7 +45,7 @@ void invalidate(Warp& warp, const Operation& operation) {
 void expect_bytes(Warp& warp, const Operation& operation) {
   for_each_mbarrier(warp, operation, [&](Mbarrier& mbarrier, LaneMask lanes) {
     for_each_lane(lanes, [&](int lane) {
-      warp.block().mbarriers().expect_bytes({warp, operation, lane}, mbarrier, warp.row(operation.operands[0])[lane]);
+      warp.block().mbarriers().announce_bytes({warp, operation, lane}, mbarrier, warp.row(operation.operands[0])[lane]);
     });
   });
 }
