@@ -18,19 +18,26 @@ namespace {
 constexpr int64_t most_fused_rows = 64;
 
 /// A program takes `bn` rows of the weight. They are the tall side of its product, since x may have a single row.
-const Kernel fused("nvfp4_linear", [](View x, View packed, View scale, View global_scale, const std::vector<View>& bias,
-                                      View y, bool global_multiplies, int64_t bm, int64_t bn, int64_t bk) {
-  const Slice m = slice(0, bm), n = slice(program_id(0) * bn, bn);
-  const Nvfp4Decoder decoder(global_scale.load({}), global_multiplies, x.dtype());
-  Tile sum = zeros({bn, bm}, f32);
-  for (const Scalar turn : range(cdiv(x.size(1), bk))) {
-    const auto part = [&](int64_t length) { return slice(turn * length, length); };
-    const Tile codes = packed.load({n, part(bk / 2)}), scales = scale.load({n, part(bk / group_size)});
-    sum = dot(decoder.decode(codes, scales), x.load({m, part(bk)}).transpose(), sum);
-  }
-  const Tile product = sum.transpose().to(y.dtype());
-  y.store({m, n}, bias.empty() ? product : product + bias[0].load({n}));
-});
+const Kernel fused("nvfp4_linear",
+                   [](View x, View packed, View scale, View global_scale, const std::vector<View>& bias, View y,
+                      bool global_multiplies, bool transposed, int64_t bm, int64_t bn, int64_t bk) {
+                     const Slice m = slice(0, bm), n = slice(program_id(0) * bn, bn);
+                     const Nvfp4Decoder decoder(global_scale.load({}), global_multiplies, x.dtype());
+                     Tile sum = zeros({bn, bm}, f32);
+                     for (const Scalar turn : range(cdiv(x.size(1), bk))) {
+                       const auto part = [&](int64_t length) { return slice(turn * length, length); };
+                       // Where the tile lies along the weight's stored rows, at `values` for each element.
+                       const auto along = [&](int64_t values) {
+                         return transposed ? slice(program_id(0) * (bn / values), bn / values) : part(bk / values);
+                       };
+                       const Slice rows = transposed ? part(bk) : n;
+                       const Tile codes = packed.load({rows, along(2)}), scales = scale.load({rows, along(group_size)});
+                       const Tile weight = decoder.decode(codes, scales);
+                       sum = dot(transposed ? weight.transpose() : weight, x.load({m, part(bk)}).transpose(), sum);
+                     }
+                     const Tile product = sum.transpose().to(y.dtype());
+                     y.store({m, n}, bias.empty() ? product : product + bias[0].load({n}));
+                   });
 
 struct FusedTiles {
   int64_t n, k;
@@ -56,6 +63,7 @@ size_t default_tiles(const Tensor& x, const CheckedWeight& weight, Target target
   // Each element that is loaded by itself takes registers for its address.
   if (!has_aligned_lines(x, 1) || !has_aligned_lines(weight.packed, 1)) return 1;
   if (!architecture.bulk_copy || architecture.shared_bytes < 200 << 10 || !has_aligned_lines(weight.scale, 1)) return 0;
+  if (weight.transposed) return 0;
   if (weight.packed.size(0) > 20'000) return 4;
   return x.size(0) > 16 ? 3 : 2;
 }
@@ -132,13 +140,15 @@ struct Layer {
   }
 
   void apply(const Tensor& y, const Tensor& x, const std::optional<Tensor>& bias, const Stream& stream) const {
-    if (x.size(0) > most_fused_rows || weight.transposed)
+    if (x.size(0) > most_fused_rows)
       return Gemm{.out = y, .a = x, .b = dense(x.dtype(), stream).transpose(0, 1), .bias = bias, .may_split = false}
           .launch(stream);
     const auto biases = bias ? std::span(&*bias, 1) : std::span<const Tensor>();
-    tuner.run({x, weight.packed, y}, default_tiles(x, weight, x.device().target()), [&](const FusedTiles& tiles) {
+    const size_t usual = default_tiles(x, weight, x.device().target());
+    tuner.run({x, weight.packed, y, weight.transposed}, usual, [&](const FusedTiles& tiles) {
       fused.launch({{cdiv(outputs, tiles.n)}, tiles.warps, tiles.stages, tiles.roles, 1, stream}, x, weight.packed,
-                   weight.scale, weight.global_scale, biases, y, global_multiplies, tile_rows(x), tiles.n, tiles.k);
+                   weight.scale, weight.global_scale, biases, y, global_multiplies, weight.transposed, tile_rows(x),
+                   tiles.n, tiles.k);
     });
   }
 
@@ -210,7 +220,7 @@ CompiledKernel compile_nvfp4_linear(Target target, const Shape& shape, DType dty
   check.real("x", x);
   const FusedTiles& tiles = tuner.candidates()[default_tiles(x, weight, target)];
   return fused.compile({target, tiles.warps, tiles.stages, tiles.roles}, x, weight.packed, weight.scale,
-                       weight.global_scale, std::vector<Tensor>(), y, false, tile_rows(x), tiles.n, tiles.k);
+                       weight.global_scale, std::vector<Tensor>(), y, false, false, tile_rows(x), tiles.n, tiles.k);
 }
 
 }  // namespace kiln::ops

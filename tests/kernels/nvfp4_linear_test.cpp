@@ -52,6 +52,16 @@ TEST(Nvfp4Linear, RaggedMisalignedAndTransposedArguments) {
             values_of(Tensor::from(product_of(x, layer.dense(f16))).to(f16)));
 }
 
+TEST(Nvfp4Linear, ATransposedWeightWithAnyNumberOfRows) {
+  const Layer layer(320, 256);
+  for (const auto& [rows, dtype] : {std::pair{1, f16}, {64, bf16}, {9, f32}, {65, f16}}) {
+    const Tensor x = small_integers({rows, 320}, dtype, 7);
+    EXPECT_EQ(values_of(nvfp4_linear(x, layer.packed.transpose(0, 1), layer.scale, layer.global_scale)),
+              values_of(Tensor::from(product_of(x, layer.dense(dtype))).to(dtype)))
+        << x;
+  }
+}
+
 TEST(Nvfp4Linear, EachWeightIsRoundedAsInTheDenseLayerForEveryScale) {
   Layer layer(256, 16, 2688 / 1.9140625F);
   layer.scale = counting({256, 1}, i32).to(u8).view(e4m3);
@@ -87,6 +97,8 @@ TEST(Nvfp4Linear, FewRowsTakeOneLaunchThatWritesOnlyTheResult) {
   const Profile counted = profile([&] { nvfp4_linear(x, layer.packed, layer.scale, layer.global_scale); });
   EXPECT_EQ(counted.launches, 1);
   EXPECT_LE(counted.total.global_store_sectors, 2 * 16 * 64 * 2 / 32);
+  const Tensor across = layer.packed.transpose(0, 1), narrow = x.slice(1, 0, 64);
+  EXPECT_EQ(profile([&] { nvfp4_linear(narrow, across, layer.scale, layer.global_scale); }).launches, 1);
 }
 
 TEST(Nvfp4Linear, Gradients) {
