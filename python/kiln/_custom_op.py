@@ -118,6 +118,8 @@ class CustomOp(Generic[P, R]):
         self._rest_after = {given: self._defaults[given:] for given in range(self._required, self._count + 1)}
         self._positions = {parameter.name: at for at, parameter in enumerate(parameters)}
 
+        if isinstance(mutates_args, str):
+            raise TypeError(f"custom_op: mutates_args must be a list of parameters' names, and is {mutates_args!r}")
         schema = torch.library.infer_schema(body, mutates_args=mutates_args)
         self._mutated = [self._positions[argument] for argument in mutates_args]
         if not set(autocast_args) <= self._positions.keys() - set(mutates_args):

@@ -72,6 +72,13 @@ class NVFP4Linear(nn.Module):
     def forward(self, input: Tensor) -> Tensor:
         return nvfp4_linear(input, *self.quantized_weight(), self.bias, self.global_multiplies)
 
+    def __getattr__(self, name: str) -> Any:
+        if name == "weight" and not self.global_multiplies:
+            raise AttributeError(
+                "NVFP4Linear has no dense weight; a model that reads one needs the checkpoint of `kiln dequantize`"
+            )
+        return super().__getattr__(name)
+
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"
         return f"{sizes}, bias={self.bias is not None}, global_multiplies={self.global_multiplies}"

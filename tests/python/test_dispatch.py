@@ -155,6 +155,8 @@ def test_a_users_operator_casts_the_lists_that_it_names_under_autocast(device):
     for options in ({"autocast_args": ["absent"]}, {"autocast_args": ["out"], "mutates_args": ["out"]}):
         with pytest.raises(ValueError, match="autocast_args must name"):
             kiln.custom_op("user::refused", **options)(first)
+    with pytest.raises(TypeError, match="mutates_args must be a list"):
+        kiln.custom_op("user::refused", mutates_args="out")(first)
     function, x = (
         kiln.custom_op(f"user::first_on_{device}", autocast_args=["tensors"])(first),
         torch.ones(3, device=device),

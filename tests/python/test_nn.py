@@ -109,6 +109,8 @@ def test_from_linear_keeps_a_small_float16_weight(device):
 
 
 def test_bad_layers_are_refused():
+    with pytest.raises(AttributeError, match=r"no dense weight.*kiln dequantize"):
+        _ = NVFP4Linear(16, 8).weight
     with pytest.raises(ValueError, match="multiple of 16, and is 24"):
         NVFP4Linear(24, 8)
     with pytest.raises(ValueError, match="16"):
