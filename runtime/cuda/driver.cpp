@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <kiln/error.h>
+#include <link.h>
 
 #include "runtime/environment.h"
 #include "runtime/text.h"
@@ -22,11 +23,22 @@ void bind(void* library, const char* symbol, Pointer& function) {
   }
 }
 
-std::filesystem::path file_holding(void* symbol) {
-  Dl_info info{};
-  if (dladdr(symbol, &info) == 0 || info.dli_fname == nullptr) return "";
+/// A profiler hands out functions of its own, and may hand out its own library, but it has to load the driver too.
+std::filesystem::path file_of_driver(void* library) {
+  link_map* opened = nullptr;
+  if (dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&opened)) != 0) return "";
+  static constexpr auto is_driver = [](std::string_view path) {
+    return path.substr(path.rfind('/') + 1).starts_with("libcuda.so");
+  };
+  const auto find = [](dl_phdr_info* loaded, size_t /*size*/, void* found) {
+    if (!is_driver(loaded->dlpi_name)) return 0;
+    *static_cast<const char**>(found) = loaded->dlpi_name;
+    return 1;
+  };
+  const char* file = opened->l_name;
+  if (!is_driver(file)) dl_iterate_phdr(find, static_cast<void*>(&file));
   std::error_code ignored;
-  return std::filesystem::canonical(info.dli_fname, ignored);
+  return std::filesystem::canonical(file, ignored);
 }
 
 Driver start(void* library) {
@@ -54,7 +66,7 @@ Driver start(void* library) {
 #undef KILN_BIND
 #undef KILN_QUOTE
   driver.check(asked, "read the NVIDIA driver's version");
-  driver.path = file_holding(reinterpret_cast<void*>(get_version));
+  driver.path = file_of_driver(library);
 
   const CUresult started = driver.cuInit(0);
   if (started == CUDA_ERROR_NO_DEVICE) return driver;

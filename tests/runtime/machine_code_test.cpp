@@ -21,7 +21,7 @@ using testing::Not;
 using testing::StartsWith;
 
 /// Lays the stand-ins out as a driver's files are.
-void with_compiler_as(const char* file, const std::function<void(StandInState&)>& body) {
+void with_compiler_as(const char* file, const std::function<void(StandInState&)>& body, bool is_profiled = false) {
   const auto compiler = built_library("libkiln_stand_in_ptx_compiler.so");
   if (!std::filesystem::exists(compiler)) GTEST_SKIP() << "this program was moved without " << compiler;
   in_fresh_process([&] {
@@ -29,7 +29,11 @@ void with_compiler_as(const char* file, const std::function<void(StandInState&)>
     std::filesystem::copy(compiler, folder.path() / file);
     std::filesystem::copy(built_library("libkiln_stand_in_driver.so"), folder.path() / "libcuda.so.580.1");
     std::filesystem::create_symlink("libcuda.so.580.1", folder.path() / "libcuda.so.1");
-    run_on_stand_in(folder.path() / "libcuda.so.1", body);
+    if (!is_profiled) return run_on_stand_in(folder.path() / "libcuda.so.1", body);
+    const ScratchFolder profiler;
+    std::filesystem::copy(folder.path() / "libcuda.so.580.1", profiler.path() / "libcuda-injection.so");
+    ASSERT_NE(dlopen((folder.path() / "libcuda.so.1").c_str(), RTLD_NOW), nullptr);
+    run_on_stand_in(profiler.path() / "libcuda-injection.so", body);
   });
 }
 
@@ -65,6 +69,13 @@ TEST(MachineCode, TheCompilerIsAlsoFoundByItsShortName) {
   with_compiler_as("libnvidia-ptxjitcompiler.so.1", [](StandInState& /*state*/) {
     EXPECT_THAT(cubin_of(store_kernel("sm_80")), HasSubstr("--gpu-name"));
   });
+}
+
+TEST(MachineCode, IsTheSameWhereAProfilerStandsInForTheDriver) {
+  const auto body = [](StandInState& /*state*/) {
+    EXPECT_THAT(cubin_of(store_kernel("sm_80")), HasSubstr("--gpu-name"));
+  };
+  with_compiler_as("libnvidia-ptxjitcompiler.so.580.1", body, true);
 }
 
 TEST(MachineCode, ComesFromTheLinkerIfTheCompilerIsOfAnotherRelease) {
