@@ -35,9 +35,9 @@ llvm::Function& declare_entry(Instructions& ptx, tile::KernelOp kernel, size_t m
                      .addAttribute("nvvm.grid_constant"));
   }
   entry->setCallingConv(llvm::CallingConv::PTX_Kernel);
-  // Left to itself, the assembler spills a few registers to fit one more block, for which a product has no use.
-  if (kernel.walk([](tile::DotOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted())
-    entry->addFnAttr("nvvm.minctasm", "1");
+  // Left to itself, the assembler fits one more block by spilling, or by delaying loads that were to be in flight
+  // together.
+  entry->addFnAttr("nvvm.minctasm", "1");
   entry->setDoesNotThrow();
   entry->setConvergent();
   return *entry;
