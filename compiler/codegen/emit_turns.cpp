@@ -27,6 +27,23 @@ int blocks_of(Value barriers) {
   return is_clusterwide(barriers) ? static_cast<int>(kernel.getCluster()) : 1;
 }
 
+/// Whether every thread arrives at barriers between groups, as it does if it stores for another group. One lane could
+/// arrive for its warp, but racecheck cannot follow that once the assembler has dropped a needless `bar.warp.sync`.
+bool hands_over_stores(Value barriers) {
+  if (is_clusterwide(barriers)) return false;
+  const auto find = [&](block::AllocOp alloc) {
+    const auto users = users_of(alloc);
+    const auto is_handed_over = [&](Operation* write) {
+      const auto is_elsewhere = [&](Operation* user) { return role_of(user) != role_of(write); };
+      const auto arrives = [&](Operation* user) { return isa<block::ArriveOp>(user) && !is_elsewhere(user); };
+      return isa<block::WriteOp>(write) && llvm::any_of(users, is_elsewhere) &&
+             llvm::any_of(barriers.getUsers(), arrives);
+    };
+    return llvm::any_of(users, is_handed_over) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  };
+  return barriers.getDefiningOp()->getParentOfType<tile::KernelOp>().walk(find).wasInterrupted();
+}
+
 /// That end a phase.
 int arrivals_at(Value barriers) {
   if (has_one_arrival(barriers)) return 1;
@@ -36,7 +53,7 @@ int arrivals_at(Value barriers) {
   for (Operation* user : barriers.getUsers()) {
     if (isa<block::ArriveOp>(user) && groups.insert(role_of(user)).second) warps += warps_at(user);
   }
-  return std::max(warps, 1) * blocks_of(barriers);
+  return std::max(warps, 1) * (hands_over_stores(barriers) ? warp_size : blocks_of(barriers));
 }
 
 /// In the first thread.
@@ -67,7 +84,7 @@ bool reads_bulk_stages(Operation* op) {
   return op->getParentOfType<tile::KernelOp>().walk(find).wasInterrupted();
 }
 
-/// A lane arrives for its warp, at each block.
+/// Usually a lane arrives for its warp, at each block.
 void arrive_by_warps(Instructions& ptx, Value barriers, Register barrier) {
   if (!thread_copies(barriers).empty()) ptx.assembly("cp.async.mbarrier.arrive.shared.b64 [$0];", {}, barrier, true);
   ptx.collective("bar.warp.sync -1;", {}, {});
@@ -78,7 +95,8 @@ void arrive_by_warps(Instructions& ptx, Value barriers, Register barrier) {
   const std::string text = ptx.use(&Architecture::async_copy)
                                ? concat("mbarrier.arrive.shared", blocks > 1 ? "::cluster" : "", ".b64 _, [$0];")
                                : concat("red.release.cta.shared.inc.u32 [$0], ", 2 * arrivals_at(barriers) - 1, ";");
-  ptx.assembly("@$1 " + text, {}, {barrier, ptx.CreateICmpULT(lane, ptx.getInt32(blocks))}, true);
+  const int lanes = hands_over_stores(barriers) ? warp_size : blocks;
+  ptx.assembly("@$1 " + text, {}, {barrier, ptx.CreateICmpULT(lane, ptx.getInt32(lanes))}, true);
 }
 
 /// Sets `over` if the phase with the parity $1 has ended.

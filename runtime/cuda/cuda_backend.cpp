@@ -18,6 +18,9 @@ CUdevice device_handle(const Driver& driver, int ordinal) {
   return device;
 }
 
+/// A `cp.async` of a row's last few bytes counts, for compute-sanitizer, as a read of the aligned 16 that hold them.
+size_t in_whole_vectors(size_t bytes) { return (bytes + 15) & ~size_t{15}; }
+
 [[noreturn]] void throw_out_of_memory(const Context& context, size_t bytes) {
   std::string message =
       concat("out of memory on cuda:", context.ordinal, ": asked for ", bytes, " bytes (", readable_bytes(bytes), ")");
@@ -88,7 +91,7 @@ std::shared_ptr<void> CudaBackend::allocate(size_t bytes) {
   const Context owner = context();
   const RelaxedCapture relaxed(owner);
   CUdeviceptr address = 0;
-  const CUresult result = owner.call(driver_.cuMemAlloc, &address, bytes);
+  const CUresult result = owner.call(driver_.cuMemAlloc, &address, in_whole_vectors(bytes));
   if (result == CUDA_ERROR_OUT_OF_MEMORY) throw_out_of_memory(owner, bytes);
   if (result != CUDA_SUCCESS) owner.fail(result, concat("allocate ", bytes, " bytes"));
   // Kernels in flight may still use the memory, and cuMemFree is documented only as one that "may" wait for them.
@@ -100,7 +103,7 @@ std::shared_ptr<void> CudaBackend::allocate(size_t bytes) {
 }
 
 std::shared_ptr<void> CudaBackend::allocate_in_order(size_t bytes, const Stream& stream) {
-  return scratch_.allocate(context(), bytes, stream);
+  return scratch_.allocate(context(), in_whole_vectors(bytes), stream);
 }
 
 bool CudaBackend::reaches(const void* address) {

@@ -169,6 +169,7 @@ TEST(Roles, PassTilesAlongAndReduceAmongThemselves) {
   });
   const Tensor x = small_integers({7, 256}, f32, 1), out = Tensor::zeros({7}, f32);
   relay.launch({}, x, out, 3);
+  EXPECT_THAT(relay.compile({.target = "sm_90a"}, x, out, 3).ptx(), testing::ContainsRegex("mbarrier.init[^;]*, 64;"));
   const std::vector<double> values = values_of(x);
   std::vector<double> expected(7);
   for (size_t row = 0; row < expected.size(); ++row) {
@@ -307,12 +308,12 @@ TEST(Clusters, AMulticastThatTheirProgramsMayMakeDifferentlyIsEachOnesOwnCopy) {
     }
     return Scalar(row - 8);
   };
-  check([](auto from) { from(program_id(0) * 8); }, 8, false);
-  check([](auto from) { if_(program_id(0) == 0, [&] { from(0); }, [&] { from(8); }); }, 8, false);
-  check([&](auto from) { from(carried(program_id(0) + 1, 5)); }, 8, false);
-  check([&](auto from) { from(carried(num_programs(0), program_id(0))); }, 8, false);
-  check([&](auto from) { from(carried(num_programs(0), program_id(1))); }, 0, true);
-  check([](auto from) { if_(program_id(0) / 2 == 0, [&] { from(0); }, [&] { from(8); }); }, 0, true);
+  check([](const auto& from) { from(program_id(0) * 8); }, 8, false);
+  check([](const auto& from) { if_(program_id(0) == 0, [&] { from(0); }, [&] { from(8); }); }, 8, false);
+  check([&](const auto& from) { from(carried(program_id(0) + 1, 5)); }, 8, false);
+  check([&](const auto& from) { from(carried(num_programs(0), program_id(0))); }, 8, false);
+  check([&](const auto& from) { from(carried(num_programs(0), program_id(1))); }, 0, true);
+  check([](const auto& from) { if_(program_id(0) / 2 == 0, [&] { from(0); }, [&] { from(8); }); }, 0, true);
 }
 
 TEST(Clusters, MistakesAreRefused) {

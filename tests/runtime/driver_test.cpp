@@ -238,8 +238,8 @@ TEST(Driver, TransfersAreOrderedWithANonBlockingStream) {
 TEST(Driver, ExhaustedMemoryGivesBytesAskedAndFree) {
   with_stand_in([](StandInState& state) {
     state.memory_bytes = 10000;
-    std::optional<Tensor> first = Tensor::empty({7000}, u8);
-    EXPECT_ERROR(Tensor::empty({1000}, f32), OutOfMemoryError, "asked for 4000 bytes", "3000");
+    std::optional<Tensor> first = Tensor::empty({7200}, u8);
+    EXPECT_ERROR(Tensor::empty({1000}, f32), OutOfMemoryError, "asked for 4000 bytes", "2800");
     first.reset();
     EXPECT_EQ(values_of(Tensor::zeros({1000}, i32)), std::vector(1000, 0));
   });
@@ -331,7 +331,7 @@ TEST(Driver, EachCallThatFailsIsAnErrorAndTheNextAttemptWorks) {
     }
     device.synchronize();
     EXPECT_EQ(state.loaded_modules + state.live_streams, 0);
-    EXPECT_EQ(state.allocated_bytes, 8U);  // What was dropped while no wait worked might still have been in use.
+    EXPECT_EQ(state.allocated_bytes, 16U);  // What was dropped while no wait worked might still have been in use.
   });
 }
 

@@ -22,6 +22,13 @@ TEST(Scratch, IsFreedAfterItsStreamsWorkWithoutAWait) {
   });
 }
 
+TEST(Scratch, AndOrdinaryMemoryEndWithAWholeVector) {
+  with_stand_in([](StandInState& state) {
+    const Tensor scratch = Tensor::scratch({70}, u8, Device::cuda()), ordinary = Tensor::empty({1}, u8, Device::cuda());
+    EXPECT_EQ(state.allocated_bytes, 80U + 16U);
+  });
+}
+
 TEST(Scratch, IsOrdinaryMemoryWhereTheDriverHasNoPools) {
   with_stand_in([](StandInState& state) {
     state.version = 11010;
