@@ -70,8 +70,9 @@ def nvfp4_linear(
     global_multiplies: bool = False,
 ) -> Tensor:
     """`x @ W.T + bias`, where W is what `nvfp4_dequantize` gives for the dtype of `x`, which the result has too."""
-    *rows, _ = x.shape or (0,)  # The library refuses an x without axes.
-    out = x.new_empty(*rows, _weight_form("nvfp4_linear", packed, scale)[0])
+    shape, outputs = x.shape, _weight_form("nvfp4_linear", packed, scale)[0]
+    # Slicing a shape and spreading it cost a few percent of the call.
+    out = x.new_empty(shape[0], outputs) if len(shape) == 2 else x.new_empty(*shape[:-1], outputs)
     library.nvfp4_linear(out, x, packed, scale, global_scale, bias, global_multiplies)
     return out
 
