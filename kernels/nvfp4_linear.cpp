@@ -18,26 +18,32 @@ namespace {
 constexpr int64_t most_fused_rows = 64;
 
 /// A program takes `bn` rows of the weight. They are the tall side of its product, since x may have a single row.
-const Kernel fused("nvfp4_linear",
-                   [](View x, View packed, View scale, View global_scale, const std::vector<View>& bias, View y,
-                      bool global_multiplies, bool transposed, int64_t bm, int64_t bn, int64_t bk) {
-                     const Slice m = slice(0, bm), n = slice(program_id(0) * bn, bn);
-                     const Nvfp4Decoder decoder(global_scale.load({}), global_multiplies, x.dtype());
-                     Tile sum = zeros({bn, bm}, f32);
-                     for (const Scalar turn : range(cdiv(x.size(1), bk))) {
-                       const auto part = [&](int64_t length) { return slice(turn * length, length); };
-                       // Where the tile lies along the weight's stored rows, at `values` for each element.
-                       const auto along = [&](int64_t values) {
-                         return transposed ? slice(program_id(0) * (bn / values), bn / values) : part(bk / values);
-                       };
-                       const Slice rows = transposed ? part(bk) : n;
-                       const Tile codes = packed.load({rows, along(2)}), scales = scale.load({rows, along(group_size)});
-                       const Tile weight = decoder.decode(codes, scales);
-                       sum = dot(transposed ? weight.transpose() : weight, x.load({m, part(bk)}).transpose(), sum);
-                     }
-                     const Tile product = sum.transpose().to(y.dtype());
-                     y.store({m, n}, bias.empty() ? product : product + bias[0].load({n}));
-                   });
+void fused_body(View x, View packed, View scale, View global_scale, const std::vector<View>& bias, View y,
+                bool global_multiplies, bool transposed, int64_t bm, int64_t bn, int64_t bk) {
+  const Slice m = slice(0, bm), n = slice(program_id(0) * bn, bn);
+  const Nvfp4Decoder decoder(global_scale.load({}), global_multiplies, x.dtype());
+  const auto decoded = [&](const Slice& rows, const Scalar& number, int64_t columns) {
+    const auto part = [&](int64_t length) { return slice(number * length, length); };
+    const Tile codes = packed.load({rows, part(columns / 2)}), scales = scale.load({rows, part(columns / group_size)});
+    return decoder.decode(codes, scales);
+  };
+  Tile sum = zeros({bn, bm}, f32);
+  for (const Scalar turn : range(cdiv(x.size(1), bk))) {
+    const Slice k = slice(turn * bk, bk);
+    if (transposed) {
+      // In a factor in registers, a group would lie across threads, and each would decode all of it.
+      const Shared weight({bk, bn}, x.dtype());
+      weight.store(decoded(k, program_id(0), bn));
+      sum = dot(weight.transpose(), x.load({m, k}).transpose(), sum);
+    } else {
+      const Tile weight = decoded(n, turn, bk);
+      sum = dot(weight, x.load({m, k}).transpose(), sum);
+    }
+  }
+  const Tile product = sum.transpose().to(y.dtype());
+  y.store({m, n}, bias.empty() ? product : product + bias[0].load({n}));
+}
+const Kernel fused("nvfp4_linear", fused_body);
 
 struct FusedTiles {
   int64_t n, k;

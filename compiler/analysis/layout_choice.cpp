@@ -137,6 +137,7 @@ class Chooser {
   Proposal cheapest_around(int start) const {
     // Trying a fixed number keeps the time linear in the size of the kernel.
     constexpr size_t most_proposals = 16;
+    constexpr int most_run_bits = 4;
     const int bits = graph_.groups[start].index_bits, thread_bits = graph_.groups[start].thread_bits;
     const Layout row_major = Layout::deal(bits, thread_bits, llvm::to_vector(llvm::seq(bits)));
     const Proposal around = propagate(start, row_major, true);
@@ -158,7 +159,14 @@ class Chooser {
           propose(group, anchor.pattern.coalesced_layout(thread_bits, far_warps));
       }
     }
+    const bool is_free = proposals.empty();
     if (allows(start, row_major)) proposals.push_back(propagate(start, row_major));
+    // Where one value becomes a run of several, as in decoding, a thread that holds the whole run shares it with none.
+    for (int run_bits = 1; is_free && run_bits <= std::min(most_run_bits, bits - thread_bits); ++run_bits) {
+      auto order = llvm::to_vector(llvm::seq(bits));
+      std::ranges::rotate(order.begin(), order.begin() + run_bits, order.begin() + run_bits + thread_bits);
+      propose(start, Layout::deal(bits, thread_bits, order));
+    }
     const auto costs = llvm::map_to_vector(proposals, [&](const Proposal& proposal) { return cost(proposal); });
     return proposals[llvm::min_element(costs) - costs.begin()];
   }

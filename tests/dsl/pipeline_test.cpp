@@ -488,6 +488,20 @@ TEST(Explicit, CheckedModeFindsACopyAfterItsTurnsArrival) {
   }
 }
 
+TEST(Explicit, WhatIsDecodedIntoSharedMemoryIsReadOnce) {
+  const Kernel widen("widen", [](View out) {
+    const Shared words({1024}, u32), bytes({4096}, u8);
+    words.store(arange(1024).to(u32));
+    bytes.store(words.load().bitcast(u8) + 1);
+    out.store({slice(0, 4096)}, bytes.load());
+  });
+  const Tensor out = Tensor::empty({4096}, u8);
+  widen.launch({}, out);
+  EXPECT_EQ(values_of(out.slice(0, 1028, 1032)), (std::vector<double>{2, 2, 1, 1}));
+  // Each of 128 threads has 8 of the words, and 2 vectors of the bytes.
+  EXPECT_LE(occurrences(widen.compile({.target = "sm_80"}, out).ptx(), "ld.shared"), 8 + 2);
+}
+
 TEST(Explicit, MistakesNameTheLine) {
   // clang-format off
   expect_refused<ValueError>([](View) { Shared({8, 8}, f16, 0); }, "1 to 32 slots, not 0");
