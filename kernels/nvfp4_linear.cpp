@@ -59,7 +59,8 @@ const Tuner<FusedTiles> tuner("nvfp4_linear",
                                {128, 512, 4, 2, true},
                                {256, 256, 8, 3, true},
                                {64, 512, 4, 2},
-                               {128, 256, 4, 3}},
+                               {128, 256, 4, 3},
+                               {32, 256, 4, 0}},
                               {.on_request = true});
 
 /// A warp with more rows of the weight reads x less often, but there must be enough warps to fill the GPU.
@@ -68,8 +69,8 @@ size_t default_tiles(const Tensor& x, const CheckedWeight& weight, Target target
   if (x.dtype() == f32 || (x.dtype() == bf16 && !architecture.wide_mma)) return 1;
   // Each element that is loaded by itself takes registers for its address.
   if (!has_aligned_lines(x, 1) || !has_aligned_lines(weight.packed, 1)) return 1;
+  if (weight.transposed) return 7;
   if (!architecture.bulk_copy || architecture.shared_bytes < 200 << 10 || !has_aligned_lines(weight.scale, 1)) return 0;
-  if (weight.transposed) return 0;
   if (weight.packed.size(0) > 20'000) return 4;
   return x.size(0) > 16 ? 3 : 2;
 }

@@ -225,6 +225,28 @@ TEST(Pipeline, EachTargetGetsItsOwnInstructionsWithoutSpills) {
     EXPECT_EQ(occurrences(ptx, "ld.global") + occurrences(ptx, "st.global") + occurrences(ptx, "cp.async.cg"), 0);
 }
 
+TEST(Pipeline, CopiesByThreadsShareTheTurnsOfBulkCopies) {
+  for (const int64_t width : {2, 4, 8}) {
+    const Kernel gained("gained_by_" + std::to_string(width), [width](View a, View gains, View c) {
+      const Slice all = slice(0, 64);
+      Tile acc = zeros({64, 64}, f32);
+      for (Scalar turn : range(a.size(1) / 64)) {
+        const Tile gain = gains.load({all, slice(turn * width, width)}, 0, arange(64).unsqueeze(1) < a.size(0));
+        const Slice k = slice(turn * 64, 64);
+        const Tile left = (a.load({all, k}).reshape({64, width, -1}) * gain.unsqueeze(2)).reshape({64, 64});
+        acc = dot(left, a.load({all, k}).transpose(), acc);
+      }
+      c.store({all, all}, acc);
+    });
+    const Tensor a = small_integers({64, 256}, f16, 3), gains = filled({64, 32}, f16, 1),
+                 c = Tensor::empty({64, 64}, f32);
+    gained.launch({}, a, gains, c);
+    EXPECT_EQ(values_of(c), product_of(a, a.transpose(0, 1))) << width;
+    EXPECT_THAT(gained.compile({.target = "sm_90a"}, a, gains, c).ptx(),
+                testing::AllOf(HasSubstr("cp.async.bulk"), HasSubstr(width == 8 ? "cp.async.cg" : "cp.async.ca")));
+  }
+}
+
 TEST(Pipeline, SharedMemoryIsReadWithoutBankConflicts) {
   if (Device::best().is_cuda()) GTEST_SKIP() << "the counters are the CPU device's";
   for (const bool flipped : {false, true}) {
