@@ -218,8 +218,8 @@ TEST(ForeignCapture, DroppedKernelsAreNotUnloadedUntilItEnds) {
 TEST(ForeignCapture, OlderScratchThatIsDroppedInItStaysForTheGraph) {
   with_stand_in([](StandInState& state) {
     const Stream stream = Stream::create(Device::best());
-    std::vector older = {Tensor::scratch({1000}, u8, Device::best(), stream),
-                         Tensor::scratch({24}, u8, Device::best())};
+    std::vector older = {Tensor::scratch({992}, u8, Device::best(), stream),
+                         Tensor::scratch({32}, u8, Device::best())};
     state.capturing = stream.handle();
     older.clear();
     state.capturing = nullptr;
@@ -232,7 +232,7 @@ TEST(ForeignCapture, AnotherThreadMayUseScratchMeanwhile) {
   with_stand_in([](StandInState& state) {
     const Stream other = Stream::create(Device::best());
     capture_with_driver(
-        [&](const Stream&) { std::thread([&] { Tensor::scratch({24}, u8, Device::best(), other); }).join(); });
+        [&](const Stream&) { std::thread([&] { Tensor::scratch({32}, u8, Device::best(), other); }).join(); });
     Device::best().synchronize();
     EXPECT_EQ(state.calls["cuMemFreeAsync"], 1);
   });
@@ -256,7 +256,7 @@ TEST(GraphOnAGpu, DroppingItWaitsForItsLaunchesBeforeTheirScratchIsFreed) {
 TEST(GraphOnAGpu, ScratchFromNoPoolIsFreedAfterTheCapture) {
   with_stand_in([](StandInState& state) {
     state.version = 11010;
-    std::optional<Tensor> older = Tensor::scratch({1000}, u8, Device::best());
+    std::optional<Tensor> older = Tensor::scratch({992}, u8, Device::best());
     captured([&](const Stream&) { older.reset(); });
     EXPECT_EQ(state.allocated_bytes, 0U);
   });
@@ -289,9 +289,9 @@ TEST(GraphOnAGpu, ItIsOneCallOfTheDriverAndLeavesNothingBehind) {
 
 TEST(GraphOnAGpu, ATensorThatAnyThreadDropsIsFreedAfterTheCapture) {
   with_stand_in([](StandInState& state) {
-    std::optional<Tensor> others = Tensor::empty({1000}, u8);
+    std::optional<Tensor> others = Tensor::empty({992}, u8);
     captured([&](const Stream&) {
-      Tensor::empty({24}, u8);
+      Tensor::empty({32}, u8);
       std::thread([&] { others.reset(); }).join();
       EXPECT_EQ(state.allocated_bytes, 1024U);
     });
