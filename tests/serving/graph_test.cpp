@@ -218,8 +218,7 @@ TEST(ForeignCapture, DroppedKernelsAreNotUnloadedUntilItEnds) {
 TEST(ForeignCapture, OlderScratchThatIsDroppedInItStaysForTheGraph) {
   with_stand_in([](StandInState& state) {
     const Stream stream = Stream::create(Device::best());
-    std::vector older = {Tensor::scratch({992}, u8, Device::best(), stream),
-                         Tensor::scratch({32}, u8, Device::best())};
+    std::vector older = {Tensor::scratch({992}, u8, Device::best(), stream), Tensor::scratch({32}, u8, Device::best())};
     state.capturing = stream.handle();
     older.clear();
     state.capturing = nullptr;
