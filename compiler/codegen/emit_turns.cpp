@@ -27,21 +27,26 @@ int blocks_of(Value barriers) {
   return is_clusterwide(barriers) ? static_cast<int>(kernel.getCluster()) : 1;
 }
 
+/// Whether `test` holds for the users of any shared memory in the kernel around `op`.
+bool any_allocation(Operation* op, const auto& test) {
+  const auto find = [&](block::AllocOp alloc) {
+    return test(users_of(alloc)) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  };
+  return op->getParentOfType<tile::KernelOp>().walk(find).wasInterrupted();
+}
+
 /// Whether every thread arrives at barriers between groups, as it does if it stores for another group. One lane could
 /// arrive for its warp, but racecheck cannot follow that once the assembler has dropped a needless `bar.warp.sync`.
 bool hands_over_stores(Value barriers) {
   if (is_clusterwide(barriers)) return false;
-  const auto find = [&](block::AllocOp alloc) {
-    const auto users = users_of(alloc);
-    const auto is_handed_over = [&](Operation* write) {
+  return any_allocation(barriers.getDefiningOp(), [&](const auto& users) {
+    return llvm::any_of(users, [&](Operation* write) {
       const auto is_elsewhere = [&](Operation* user) { return role_of(user) != role_of(write); };
       const auto arrives = [&](Operation* user) { return isa<block::ArriveOp>(user) && !is_elsewhere(user); };
       return isa<block::WriteOp>(write) && llvm::any_of(users, is_elsewhere) &&
              llvm::any_of(barriers.getUsers(), arrives);
-    };
-    return llvm::any_of(users, is_handed_over) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
-  };
-  return barriers.getDefiningOp()->getParentOfType<tile::KernelOp>().walk(find).wasInterrupted();
+    });
+  });
 }
 
 /// That end a phase.
@@ -76,12 +81,8 @@ bool reads_bulk_stages(Operation* op) {
     auto dot = dyn_cast<tile::DotOp>(user);
     return role_of(user) == role_of(op) && (isa<block::ReadOp>(user) || (dot && !dot.getAsync()));
   };
-  const auto find = [&](block::AllocOp alloc) {
-    const auto users = users_of(alloc);
-    return llvm::any_of(users, is_bulk) && llvm::any_of(users, is_by_threads) ? mlir::WalkResult::interrupt()
-                                                                              : mlir::WalkResult::advance();
-  };
-  return op->getParentOfType<tile::KernelOp>().walk(find).wasInterrupted();
+  return any_allocation(
+      op, [&](const auto& users) { return llvm::any_of(users, is_bulk) && llvm::any_of(users, is_by_threads); });
 }
 
 /// Usually a lane arrives for its warp, at each block.
