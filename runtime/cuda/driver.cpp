@@ -23,8 +23,9 @@ void bind(void* library, const char* symbol, Pointer& function) {
   }
 }
 
-/// A profiler hands out functions of its own, and may hand out its own library, but it has to load the driver too.
-std::filesystem::path file_of_driver(void* library) {
+/// A profiler hands out functions of its own, and may hand out its own library, but it has to load the driver too. One
+/// that the user chose stands for itself, whatever else the process has loaded.
+std::filesystem::path file_of_driver(void* library, bool is_chosen) {
   link_map* opened = nullptr;
   if (dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&opened)) != 0) return "";
   static constexpr auto is_driver = [](std::string_view path) {
@@ -36,12 +37,12 @@ std::filesystem::path file_of_driver(void* library) {
     return 1;
   };
   const char* file = opened->l_name;
-  if (!is_driver(file)) dl_iterate_phdr(find, static_cast<void*>(&file));
+  if (!is_chosen && !is_driver(file)) dl_iterate_phdr(find, static_cast<void*>(&file));
   std::error_code ignored;
   return std::filesystem::canonical(file, ignored);
 }
 
-Driver start(void* library) {
+Driver start(void* library, bool is_chosen) {
   Driver driver;
   // The version comes first, because it explains a missing function better than that function's name does.
   decltype(&cuDriverGetVersion) get_version = nullptr;
@@ -66,7 +67,7 @@ Driver start(void* library) {
 #undef KILN_BIND
 #undef KILN_QUOTE
   driver.check(asked, "read the NVIDIA driver's version");
-  driver.path = file_of_driver(library);
+  driver.path = file_of_driver(library, is_chosen);
 
   const CUresult started = driver.cuInit(0);
   if (started == CUDA_ERROR_NO_DEVICE) return driver;
@@ -88,7 +89,7 @@ Installation load() {
             !cause.starts_with(default_library)};
   }
   try {
-    Driver driver = start(library);
+    Driver driver = start(library, !chosen.empty());
     if (driver.device_count > 0) return {std::move(driver), "", false};
     return {{}, "the NVIDIA driver finds no GPU; check CUDA_VISIBLE_DEVICES, or set KILN_DEVICE=cpu", false};
   } catch (const DeviceError& error) {

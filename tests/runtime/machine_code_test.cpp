@@ -20,21 +20,21 @@ using testing::HasSubstr;
 using testing::Not;
 using testing::StartsWith;
 
-/// Lays the stand-ins out as a driver's files are.
-void with_compiler_as(const char* file, const std::function<void(StandInState&)>& body, bool is_profiled = false) {
+/// Lays the stand-ins out as a driver's files are, and gives `body` the path of its libcuda.so.1.
+void with_driver_files(const char* compiler_name, const std::function<void(const std::string&)>& body) {
   const auto compiler = built_library("libkiln_stand_in_ptx_compiler.so");
   if (!std::filesystem::exists(compiler)) GTEST_SKIP() << "this program was moved without " << compiler;
   in_fresh_process([&] {
     const ScratchFolder folder;
-    std::filesystem::copy(compiler, folder.path() / file);
+    std::filesystem::copy(compiler, folder.path() / compiler_name);
     std::filesystem::copy(built_library("libkiln_stand_in_driver.so"), folder.path() / "libcuda.so.580.1");
     std::filesystem::create_symlink("libcuda.so.580.1", folder.path() / "libcuda.so.1");
-    if (!is_profiled) return run_on_stand_in(folder.path() / "libcuda.so.1", body);
-    const ScratchFolder profiler;
-    std::filesystem::copy(folder.path() / "libcuda.so.580.1", profiler.path() / "libcuda-injection.so");
-    ASSERT_NE(dlopen((folder.path() / "libcuda.so.1").c_str(), RTLD_NOW), nullptr);
-    run_on_stand_in(profiler.path() / "libcuda-injection.so", body);
+    body(folder.path() / "libcuda.so.1");
   });
+}
+
+void with_compiler_as(const char* file, const std::function<void(StandInState&)>& body) {
+  with_driver_files(file, [&](const std::string& driver) { run_on_stand_in(driver, body); });
 }
 
 void with_compiler(const std::function<void(StandInState&)>& body) {
@@ -72,10 +72,20 @@ TEST(MachineCode, TheCompilerIsAlsoFoundByItsShortName) {
 }
 
 TEST(MachineCode, IsTheSameWhereAProfilerStandsInForTheDriver) {
-  const auto body = [](StandInState& /*state*/) {
+  with_driver_files("libnvidia-ptxjitcompiler.so.580.1", [](const std::string& driver) {
+    ASSERT_NE(dlopen(built_library("libkiln_stand_in_injection.so").c_str(), RTLD_NOW), nullptr);
+    ASSERT_NE(dlopen(driver.c_str(), RTLD_NOW), nullptr);
+    use_driver("");
     EXPECT_THAT(cubin_of(store_kernel("sm_80")), HasSubstr("--gpu-name"));
-  };
-  with_compiler_as("libnvidia-ptxjitcompiler.so.580.1", body, true);
+  });
+}
+
+TEST(MachineCode, AChosenDriverDoesNotBorrowTheCompilerOfAnother) {
+  with_driver_files("libnvidia-ptxjitcompiler.so.580.1", [](const std::string& other) {
+    ASSERT_NE(dlopen(other.c_str(), RTLD_NOW), nullptr);
+    use_driver(built_library("libkiln_stand_in_driver.so"));
+    EXPECT_THAT(cubin_of(store_kernel("sm_80")), StartsWith("cubin of .version"));
+  });
 }
 
 TEST(MachineCode, ComesFromTheLinkerIfTheCompilerIsOfAnotherRelease) {
