@@ -59,8 +59,10 @@ Register to_integer(Instructions& ptx, Register value, bool is_unsigned, unsigne
 Register bf16_pair_in_software(Instructions& ptx, ArrayRef<Register> two) {
   const Registers rounded = for_each_register(two, [&](Register value) {
     Register bits = ptx.CreateBitCast(value, ptx.getInt32Ty());
-    Register to_even = ptx.CreateAdd(ptx.CreateAnd(ptx.CreateLShr(bits, 16), 1), ptx.getInt32(0x7FFF));
-    return ptx.CreateSelect(ptx.CreateFCmpUNO(value, value), ptx.getInt32(0x7FFF'0000), ptx.CreateAdd(bits, to_even));
+    // Adding 0x7FFF and the lowest bit that stays rounds to even. `dp2a` adds both halves of a word, without a shift.
+    Register halves = ptx.compute("lop3.b32 $0, $1, 0x10000, 0x7FFF, 0xEA;", ptx.getInt32Ty(), bits);  // a & b | c
+    Register sum = ptx.compute("dp2a.lo.u32.u32 $0, $1, 0x0101, $2;", ptx.getInt32Ty(), {halves, bits});
+    return ptx.CreateSelect(ptx.CreateFCmpUNO(value, value), ptx.getInt32(0x7FFF'0000), sum);
   });
   return ptx.permute_bytes(rounded[0], rounded[1], 0x7632);
 }
