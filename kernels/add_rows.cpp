@@ -9,6 +9,8 @@ namespace {
 constexpr int64_t least_group = 32;
 constexpr int64_t tile_elements = 1024;
 constexpr int64_t per_thread = 16;
+/// The search takes registers, and with more elements too few programs would fit beside each other.
+constexpr int64_t per_searching_thread = 8;
 /// How many terms are loaded before the first of them is added.
 constexpr int64_t in_flight = 4;
 constexpr int64_t short_flight = 2;
@@ -74,7 +76,7 @@ Tile load_flat(const View& index, const Tile& positions, int fill = 0) {
 Kernel by_search(const std::string& name, bool checks) {
   return {name, [checks](View target, View index, View source, const std::vector<View>& scaling, Scalar alpha,
                          int64_t height, int64_t width) {
-            const Update update(target, source, scaling, alpha, {height, width});
+            const Update update(target, source.with(Cache::streaming), scaling, alpha, {height, width});
             const Scalar position = program_id(1), row = load_flat(index, position);
             // The search hides behind the loads of a row without repeats, whose work no branch interrupts.
             const ShortIndex all(index);
@@ -144,6 +146,10 @@ Workspace workspace_for(const RowUpdate& update, int64_t tiles, const Stream& st
           Tensor::scratch({cdiv(windows * tiles, 4) * 4}, i32, device, stream)};
 }
 
+int warps_for(const LineTile& tile, int64_t count) {
+  return tile.warps(count <= ShortIndex::longest ? per_searching_thread : per_thread);
+}
+
 }  // namespace
 
 ShortIndex::ShortIndex(const View& index)
@@ -192,7 +198,7 @@ void RowAdder::launch(const RowUpdate& update, const Stream& stream) const {
   if (count == 0 || target.device().is_meta()) return;
   const LineTile tile = row_tile(target);
   const int64_t tiles = tiles_in_row(tile, target);
-  const LaunchOptions options = {.grid = grid_of(tiles, count), .warps = row_warps(tile), .stream = stream};
+  const LaunchOptions options = {.grid = grid_of(tiles, count), .warps = warps_for(tile, count), .stream = stream};
   if (count <= ShortIndex::longest)
     return by_search_.launch(options, target, index, source, scaling, alpha, tile.height, tile.width);
   const auto [partials, arrivals] = workspace_for(update, tiles, stream);
@@ -203,7 +209,7 @@ void RowAdder::launch(const RowUpdate& update, const Stream& stream) const {
 CompiledKernel RowAdder::compile(const RowUpdate& update, Target architecture) const {
   const auto& [target, index, source, scaling, alpha] = update;
   const LineTile tile = row_tile(target);
-  const CompileOptions options = {.target = architecture, .warps = row_warps(tile)};
+  const CompileOptions options = {.target = architecture, .warps = warps_for(tile, index.numel())};
   if (index.numel() <= ShortIndex::longest)
     return by_search_.compile(options, target, index, source, scaling, alpha, tile.height, tile.width);
   const auto [partials, arrivals] = workspace_for(update, tiles_in_row(tile, target), {});
