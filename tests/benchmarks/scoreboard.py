@@ -1,5 +1,6 @@
 """Checks and times contenders on the GPU, and keeps and prints the figures, which are in microseconds."""
 
+import random
 import statistics
 
 import torch
@@ -11,9 +12,10 @@ class Scoreboard:
         self.rows = []
         self.flush = torch.zeros(1 << 27, dtype=torch.int32, device="cuda")
 
-    def race(self, contenders, expected, *, tolerance=2**-7, state=None, repeats=30):
+    def race(self, contenders, expected, *, tolerance=2**-7, state=None, repeats=90):
         """Median device times, each call after a flush of the L2. The contenders take turns.
 
+        Their order is shuffled in each round, since the kernel before can change a short one's time by 3%.
         First, each must give `expected`. `state` is a tensor that they change in place, and is put back for each check.
         """
         start = None if state is None else state.clone()
@@ -24,8 +26,9 @@ class Scoreboard:
         for call in [*contenders.values()] * 2:
             call()
         events = {label: [] for label in contenders}
+        order = random.Random(0)
         for _ in range(repeats):
-            for label, call in contenders.items():
+            for label, call in order.sample([*contenders.items()], len(contenders)):
                 begin, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
                 self.flush.max()
                 torch.cuda._sleep(2_000_000)  # The device idles meanwhile, which hides the host's time.
