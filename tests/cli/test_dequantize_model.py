@@ -18,7 +18,8 @@ def test_every_tensor_equals_compressed_tensors_and_transformers_loads_it(
     kiln, tmp_path, quantized, expected_logits, form
 ):
     out = tmp_path / "out"
-    assert "210 NVFP4 weights" in kiln("dequantize", quantized.root / form, out)
+    depth = json.loads((quantized.original / "config.json").read_text())["num_hidden_layers"]
+    assert f"{7 * depth} NVFP4 weights" in kiln("dequantize", quantized.root / form, out)
     assert_same_bits(load_folder(out), quantized.expected)
     assert (out / INDEX).exists() == (form == "sharded")
 

@@ -47,7 +47,7 @@ def make_quantized(original, root):
     layers = quantize(model)
     compressor = ModelCompressor.from_pretrained_model(model)
     compressor.compress_model(model)
-    for name, shard_size in (("whole", "1GB"), ("sharded", "15MB")):
+    for name, shard_size in (("whole", "1GB"), ("sharded", "7MB")):
         model.save_pretrained(root / name, max_shard_size=shard_size)
         compressor.update_config(root / name)
         for file in original.glob("tokenizer*"):
