@@ -46,6 +46,12 @@ bool is_trusted(const File& file) {
          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
+/// No call failed, so its text leaves out the error code's.
+struct Untrusted : std::system_error {
+  Untrusted() : system_error(EPERM, std::generic_category()) {}
+  const char* what() const noexcept override { return "other users can write to it, so it is not trusted"; }
+};
+
 /// Sets the time by hand, because the file system's own clock ticks too slowly to order a burst of kernels. It fails,
 /// harmlessly, in a read-only folder.
 void mark_used(const File& file) {
@@ -78,9 +84,7 @@ std::optional<CacheFolder> CacheFolder::open(const std::string& path) {
   File folder(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!folder && errno == ENOENT) return std::nullopt;
   if (!folder) throw_errno();
-  if (!is_trusted(folder)) {
-    throw std::system_error(EPERM, std::generic_category(), "other users can write to it, so it is not trusted");
-  }
+  if (!is_trusted(folder)) throw Untrusted();
   return CacheFolder(std::move(folder));
 }
 

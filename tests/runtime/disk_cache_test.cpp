@@ -239,7 +239,9 @@ TEST_F(DiskCache, AFolderWithoutRoomCostsOneWarningAndKeepsNoPartOfTheEntry) {
 TEST_F(DiskCache, AFolderThatOthersCanWriteIsNeitherReadNorWritten) {
   in_fresh_process([&] {
     compiles("b");
-    const auto expect_distrust = [&] { EXPECT_TRUE(Child([&] { expect_one_warning("other users"); }).passes()); };
+    const auto expect_distrust = [&] {
+      EXPECT_TRUE(Child([&] { expect_one_warning("(other users can write to it, so it is not trusted)"); }).passes());
+    };
     for (const int mode : {0770, 01777}) {
       fs::permissions(folder, fs::perms(mode));
       expect_distrust();
