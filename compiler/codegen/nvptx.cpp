@@ -8,6 +8,7 @@
 #include <llvm/IR/OptBisect.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Pass.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Transforms/IPO/AlwaysInliner.h>
@@ -17,6 +18,7 @@
 #include <llvm/Transforms/Scalar/SROA.h>
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
 
+#include "compiler/codegen/protect_counters.h"
 #include "runtime/user_text.h"
 
 namespace kiln::compiler {
@@ -94,6 +96,27 @@ class WithoutSearchesForSums : public llvm::OptPassGate {
   }
 };
 
+/// The back end's passes, with `protect_counters` after the last of them that changes a comparison's operands.
+class BackEndPasses : public llvm::legacy::PassManager {
+ public:
+  void add(llvm::Pass* pass) override {
+    const bool is_last = pass->getPassName() == "CodeGen Prepare";
+    PassManager::add(pass);
+    if (is_last) PassManager::add(new ProtectCounters);
+    is_complete_ |= is_last;
+  }
+  bool is_complete() const { return is_complete_; }
+
+ private:
+  struct ProtectCounters : llvm::FunctionPass {
+    ProtectCounters() : FunctionPass(id) {}
+    bool runOnFunction(llvm::Function& function) override { return protect_counters(function); }
+    static inline char id = 0;
+  };
+
+  bool is_complete_ = false;
+};
+
 }  // namespace
 
 std::unique_ptr<llvm::Module> create_module(llvm::LLVMContext& context) {
@@ -148,10 +171,9 @@ void Nvptx::optimise(llvm::Module& module) const {
 std::string Nvptx::print(llvm::Module& module) const {
   llvm::SmallString<0> ptx;
   llvm::raw_svector_ostream out(ptx);
-  llvm::legacy::PassManager passes;
-  if (machine_->addPassesToEmitFile(passes, out, nullptr, llvm::CodeGenFileType::AssemblyFile)) {
+  BackEndPasses passes;
+  if (machine_->addPassesToEmitFile(passes, out, nullptr, llvm::CodeGenFileType::AssemblyFile) || !passes.is_complete())
     throw InternalError("LLVM cannot print PTX");
-  }
   static WithoutSearchesForSums gate;
   if (WithoutSearchesForSums::suits(module)) module.getContext().setOptPassGate(gate);
   passes.run(module);
