@@ -53,15 +53,6 @@ bool is_endless(Register begin, Register end, Register step) {
   return equals(begin, 0) && equals(end, INT64_MAX) && equals(step, 1);
 }
 
-/// A constant distance is rounded up to whole steps. It then ends at zero, so `protect_counters` leaves it in sight.
-Register distance_of(Instructions& ptx, Register begin, Register end, Register step) {
-  Register distance = ptx.CreateSub(end, begin);
-  const auto *length = llvm::dyn_cast<llvm::ConstantInt>(distance), *stride = llvm::dyn_cast<llvm::ConstantInt>(step);
-  if (length == nullptr || stride == nullptr || length->isNegative() || !stride->getValue().isStrictlyPositive())
-    return distance;
-  return llvm::ConstantInt::get(distance->getType(), llvm::alignTo(length->getZExtValue(), stride->getZExtValue()));
-}
-
 }  // namespace
 
 void emit_loop(Thread& thread, scf::ForOp op) {
@@ -69,7 +60,7 @@ void emit_loop(Thread& thread, scf::ForOp op) {
   Register begin = thread[op.getLowerBound()][0], end = thread[op.getUpperBound()][0], step = thread[op.getStep()][0];
   llvm::BasicBlock *body = ptx.new_block("loop"), *after = ptx.new_block("after_loop");
   const Edge entry(thread, op.getInitArgs());
-  Register length = distance_of(ptx, begin, end, step);
+  Register length = ptx.CreateSub(end, begin);
   ptx.CreateCondBr(ptx.CreateICmpSLT(begin, end), body, after);
 
   ptx.SetInsertPoint(body);

@@ -51,17 +51,22 @@ void throw_if_error(const llvm::DiagnosticInfo* diagnostic, void* /*context*/) {
   throw InternalError(message);
 }
 
-/// Drops the lines that LLVM puts around every inline instruction, and the labels that only debug sections use. The
-/// user's text stays as it is.
-std::string without_noise(llvm::StringRef ptx) {
+/// Drops the lines that LLVM puts around every inline instruction, and the labels that only debug sections use, and
+/// moves `no_unrolling` to its place. The user's text stays as it is.
+std::string tidied(llvm::StringRef ptx) {
   std::string text;
+  size_t block_start = 0;
   bool is_users = false;
   for (const llvm::StringRef line : llvm::split(ptx, '\n')) {
     const llvm::StringRef content = line.trim();
     const bool is_debug_label = content.starts_with("$L__tmp") || content.starts_with("$L__func_");
     if (content.starts_with(runtime::user_text_begin)) is_users = true;
-    if (is_users || (!content.empty() && !content.starts_with("//") && !is_debug_label))
+    if (!is_users && content == no_unrolling) {
+      text.insert(block_start, line.str() + '\n');
+    } else if (is_users || (!content.empty() && !content.starts_with("//") && !is_debug_label)) {
       text.append(line).push_back('\n');
+    }
+    if (!is_users && content.starts_with("$L__BB")) block_start = text.size();
     if (content == llvm::StringRef(runtime::user_text_end)) is_users = false;
   }
   return text;
@@ -110,7 +115,10 @@ class BackEndPasses : public llvm::legacy::PassManager {
  private:
   struct ProtectCounters : llvm::FunctionPass {
     ProtectCounters() : FunctionPass(id) {}
-    bool runOnFunction(llvm::Function& function) override { return protect_counters(function); }
+    bool runOnFunction(llvm::Function& function) override {
+      protect_counters(function);
+      return true;
+    }
     static inline char id = 0;
   };
 
@@ -178,7 +186,7 @@ std::string Nvptx::print(llvm::Module& module) const {
   if (WithoutSearchesForSums::suits(module)) module.getContext().setOptPassGate(gate);
   passes.run(module);
   const runtime::PtxVersion version = std::max(runtime::declared_version(ptx.str()), user_text_version(module));
-  return runtime::with_declared_version(without_noise(ptx), version);
+  return runtime::with_declared_version(tidied(ptx), version);
 }
 
 }  // namespace kiln::compiler

@@ -13,44 +13,31 @@
 namespace kiln::compiler {
 namespace {
 
-/// A comparison of a counter that has a constant step with a constant.
-struct CounterTest {
-  static std::optional<CounterTest> of(const llvm::ICmpInst& comparison, llvm::ScalarEvolution& evolution) {
-    const auto* limit = llvm::dyn_cast<llvm::ConstantInt>(comparison.getOperand(1));
-    if (limit == nullptr || !evolution.isSCEVable(limit->getType())) return std::nullopt;
-    const auto* counter = llvm::dyn_cast<llvm::SCEVAddRecExpr>(evolution.getSCEV(comparison.getOperand(0)));
-    if (counter == nullptr) return std::nullopt;
-    const auto* step = llvm::dyn_cast<llvm::SCEVConstant>(counter->getStepRecurrence(evolution));
-    if (step == nullptr) return std::nullopt;
-    return CounterTest{counter, step->getAPInt(), limit->getValue()};
-  }
+using llvm::APInt;
+using llvm::ConstantRange;
+using llvm::ICmpInst;
 
-  const llvm::SCEVAddRecExpr* counter;
-  llvm::APInt step, limit;
-};
-
-/// Whether the loop goes on just while a falling counter is above its step, as `emit_loop` has it.
-bool counts_down(const llvm::Loop& loop, llvm::ScalarEvolution& evolution) {
+/// The test that ends a loop, if it is the only one and lets the loop go on just while a falling counter is above its
+/// step, as `emit_loop` has it. Otherwise null.
+ICmpInst* countdown_of(const llvm::Loop& loop, llvm::ScalarEvolution& evolution) {
   const llvm::BasicBlock* exiting = loop.getExitingBlock();
   const auto* branch = exiting != nullptr ? llvm::dyn_cast<llvm::BranchInst>(exiting->getTerminator()) : nullptr;
-  const auto* comparison = branch != nullptr ? llvm::dyn_cast<llvm::ICmpInst>(branch->getCondition()) : nullptr;
-  if (comparison == nullptr) return false;
-  const std::optional<CounterTest> test = CounterTest::of(*comparison, evolution);
+  auto* test = branch != nullptr ? llvm::dyn_cast<ICmpInst>(branch->getCondition()) : nullptr;
+  const auto* limit = test != nullptr ? llvm::dyn_cast<llvm::ConstantInt>(test->getOperand(1)) : nullptr;
+  if (limit == nullptr || exiting != loop.getLoopLatch()) return nullptr;
+  const auto* counter = llvm::dyn_cast<llvm::SCEVAddRecExpr>(evolution.getSCEV(test->getOperand(0)));
+  if (counter == nullptr || counter->getLoop() != &loop) return nullptr;
+  const auto* step = llvm::dyn_cast<llvm::SCEVConstant>(counter->getStepRecurrence(evolution));
   // The assembler multiplies the step by the number of copies that it makes.
-  if (!test || test->counter->getLoop() != &loop || !(-test->step).isIntN(test->step.getBitWidth() / 2)) return false;
-  const llvm::ConstantRange holds = llvm::ConstantRange::makeExactICmpRegion(comparison->getPredicate(), test->limit);
-  return (loop.contains(branch->getSuccessor(0)) ? holds : holds.inverse()) ==
-         llvm::ConstantRange::makeExactICmpRegion(llvm::CmpInst::ICMP_UGT, -test->step);
+  if (step == nullptr || !(-step->getAPInt()).isIntN(limit->getBitWidth() / 2)) return nullptr;
+  const ConstantRange holds = ConstantRange::makeExactICmpRegion(test->getPredicate(), limit->getValue());
+  const ConstantRange goes_on = loop.contains(branch->getSuccessor(0)) ? holds : holds.inverse();
+  return goes_on == ConstantRange::makeExactICmpRegion(ICmpInst::ICMP_UGT, -step->getAPInt()) ? test : nullptr;
 }
 
-bool forbid_unrolling(const llvm::LoopInfo& loops, llvm::ScalarEvolution& evolution) {
-  bool has_changed = false;
-  for (llvm::Loop* loop : loops.getLoopsInPreorder()) {
-    if (counts_down(*loop, evolution)) continue;
-    loop->setLoopAlreadyUnrolled();  // Prints `.pragma "nounroll"`.
-    has_changed = true;
-  }
-  return has_changed;
+void forbid_unrolling(const llvm::Loop& loop) {
+  llvm::IRBuilder<> builder(&*loop.getHeader()->getFirstInsertionPt());
+  builder.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(builder.getVoidTy(), false), no_unrolling, "", true));
 }
 
 /// What comes from an argument, from memory or from a special register. Unrolling could make a constant of the rest.
@@ -69,19 +56,35 @@ llvm::DenseSet<const llvm::Value*> run_time_values(const llvm::Function& functio
   return found;
 }
 
-/// Whether the counter and its limit, and each of them a step later, always lie from 0 to the largest signed value.
-bool stays_in_range(const llvm::ICmpInst& comparison, llvm::ScalarEvolution& evolution) {
-  const std::optional<CounterTest> test = CounterTest::of(comparison, evolution);
-  const auto* start = test ? llvm::dyn_cast<llvm::SCEVConstant>(test->counter->getStart()) : nullptr;
-  if (start == nullptr) return false;
-  const unsigned bits = test->limit.getBitWidth(), wide = 2 * bits + 64;
-  llvm::APInt turns(wide, uint64_t{1} << 48);  // Days of running, at a turn in each cycle
-  const llvm::SCEV* repeats = evolution.getConstantMaxBackedgeTakenCount(test->counter->getLoop());
-  if (const auto* most = llvm::dyn_cast<llvm::SCEVConstant>(repeats))
-    turns = llvm::APIntOps::umin(turns, most->getAPInt().zextOrTrunc(wide) + 1);
-  const llvm::APInt first = start->getAPInt().sext(wide), step = test->step.sext(wide), limit = test->limit.sext(wide);
-  return llvm::all_of(std::array{first, first + turns * step, limit, limit + step},
-                      [&](const llvm::APInt& value) { return value.isIntN(bits - 1); });
+/// The values that an integer can have. In a countdown's test, it never falls below zero unless it starts there.
+ConstantRange values_of(llvm::Value* integer, bool is_countdown, llvm::ScalarEvolution& evolution) {
+  const llvm::SCEV* formula = evolution.getSCEV(integer);
+  ConstantRange known = evolution.getSignedRange(formula);
+  const auto* counter = llvm::dyn_cast<llvm::SCEVAddRecExpr>(formula);
+  if (counter == nullptr) return known;
+  const unsigned bits = known.getBitWidth();
+  const ConstantRange start = evolution.getSignedRange(counter->getStart());
+  if (is_countdown && start.isAllNonNegative()) return {APInt::getZero(bits), start.getSignedMax() + 1};
+  if (bits != 64) return known;
+  const ConstantRange turns(APInt::getZero(bits), APInt::getOneBitSet(bits, 48));  // Days, at a turn in each cycle
+  const ConstantRange reached =
+      start.add(turns.multiply(evolution.getSignedRange(counter->getStepRecurrence(evolution))));
+  return known.intersectWith(reached, ConstantRange::Signed);
+}
+
+/// Makes the comparison a signed one if that has the same result, and no step could take an operand to the end of its
+/// type. Returns whether it did.
+bool make_signed(ICmpInst& comparison, bool is_countdown, llvm::ScalarEvolution& evolution) {
+  const auto is_harmless = [&](llvm::Value* operand) {
+    if (!operand->getType()->isIntegerTy()) return false;
+    const ConstantRange values = values_of(operand, is_countdown, evolution);
+    return values.getMinSignedBits() + 2 <= values.getBitWidth() &&
+           (comparison.isSigned() || values.isAllNonNegative());
+  };
+  if (!llvm::all_of(comparison.operands(), is_harmless)) return false;
+  comparison.setPredicate(comparison.getSignedPredicate());
+  comparison.setSameSign(false);
+  return true;
 }
 
 /// The sign of a size of the grid. It is the same for every thread, so a loop that was uniform still is.
@@ -91,42 +94,52 @@ llvm::Value* hidden_zero(llvm::Function& function) {
   return builder.CreateLShr(builder.CreateCall(llvm::InlineAsm::get(type, "mov.u32 $0, %nctaid.z;", "=r", false)), 31);
 }
 
-bool hide_limits(llvm::Function& function, llvm::ScalarEvolution& evolution) {
-  const llvm::DenseSet<const llvm::Value*> at_run_time = run_time_values(function);
-  llvm::SmallVector<llvm::ICmpInst*> exposed;
-  for (llvm::Instruction& each : llvm::instructions(function)) {
-    auto* comparison = llvm::dyn_cast<llvm::ICmpInst>(&each);
-    // A test for equality holds after a step whether or not that wraps.
-    if (comparison == nullptr || comparison->isEquality() || at_run_time.contains(comparison)) continue;
-    if (comparison->getOperand(0)->getType()->isIntOrIntVectorTy() && !stays_in_range(*comparison, evolution))
-      exposed.push_back(comparison);
-  }
-  if (exposed.empty()) return false;
+void hide_limit(ICmpInst& comparison, llvm::Value* zero) {
+  llvm::IRBuilder<> builder(&comparison);
+  llvm::Value* limit = comparison.getOperand(1);
+  llvm::Value* addend = builder.CreateZExtOrTrunc(zero, limit->getType()->getScalarType());
+  if (const auto* vector = llvm::dyn_cast<llvm::VectorType>(limit->getType()))
+    addend = builder.CreateVectorSplat(vector->getElementCount(), addend);
+  comparison.setOperand(1, builder.CreateAdd(addend, limit));
+}
 
-  llvm::Value* zero = hidden_zero(function);
-  for (llvm::ICmpInst* comparison : exposed) {
-    llvm::IRBuilder<> builder(comparison);
-    llvm::Value* limit = comparison->getOperand(1);
-    llvm::Value* addend = builder.CreateZExtOrTrunc(zero, limit->getType()->getScalarType());
-    if (const auto* vector = llvm::dyn_cast<llvm::VectorType>(limit->getType()))
-      addend = builder.CreateVectorSplat(vector->getElementCount(), addend);
-    comparison->setOperand(1, builder.CreateAdd(addend, limit));
+/// Those that the assembler may work out. A test for equality holds after a step whether or not that wraps.
+llvm::SmallVector<ICmpInst*> orderings_of_constants(llvm::Function& function) {
+  const llvm::DenseSet<const llvm::Value*> at_run_time = run_time_values(function);
+  llvm::SmallVector<ICmpInst*> found;
+  for (llvm::Instruction& each : llvm::instructions(function)) {
+    auto* comparison = llvm::dyn_cast<ICmpInst>(&each);
+    if (comparison == nullptr || comparison->isEquality() || at_run_time.contains(comparison)) continue;
+    if (comparison->getOperand(0)->getType()->isIntOrIntVectorTy()) found.push_back(comparison);
   }
-  return true;
+  return found;
 }
 
 }  // namespace
 
-bool protect_counters(llvm::Function& function) {
+void protect_counters(llvm::Function& function) {
   llvm::DominatorTree dominators(function);
   llvm::LoopInfo loops(dominators);
-  if (loops.empty()) return false;
+  if (loops.empty()) return;
   llvm::AssumptionCache assumptions(function);
   const llvm::TargetLibraryInfoImpl no_library(function.getParent()->getTargetTriple());
   llvm::TargetLibraryInfo library(no_library);
   llvm::ScalarEvolution evolution(function, library, assumptions, dominators, loops);
-  const bool has_forbidden = forbid_unrolling(loops, evolution);
-  return hide_limits(function, evolution) || has_forbidden;
+
+  llvm::DenseSet<const ICmpInst*> countdowns;
+  for (const llvm::Loop* loop : loops.getLoopsInPreorder()) {
+    if (const ICmpInst* test = countdown_of(*loop, evolution)) {
+      countdowns.insert(test);
+    } else {
+      forbid_unrolling(*loop);
+    }
+  }
+  // Limits are hidden last, since the analysis of one loop may need those of another.
+  llvm::SmallVector<ICmpInst*> exposed = orderings_of_constants(function);
+  llvm::erase_if(exposed, [&](ICmpInst* each) { return make_signed(*each, countdowns.contains(each), evolution); });
+  if (exposed.empty()) return;
+  llvm::Value* zero = hidden_zero(function);
+  for (ICmpInst* comparison : exposed) hide_limit(*comparison, zero);
 }
 
 }  // namespace kiln::compiler

@@ -20,8 +20,6 @@ enum class Use { sole_exit, exit_or_return, exit, branch, select };
 /// Where the counter comes from. An outer loop gives two starts in turn, and the lanes have one each.
 enum class Source { constant, argument, range, range_from_argument, outer_loop, lanes };
 
-constexpr int64_t most_turns = 90;
-
 struct Loop {
   DType dtype;
   Relation relation;
@@ -32,6 +30,7 @@ struct Loop {
   bool has_inner_loop;
   int64_t start, step, limit;
   bool limit_is_argument = false;
+  int64_t most_turns = 90;
 
   bool exits() const { return use <= Use::exit; }
   int64_t starts() const { return source == Source::outer_loop || source == Source::lanes ? 2 : 1; }
@@ -39,10 +38,11 @@ struct Loop {
 };
 
 std::ostream& operator<<(std::ostream& out, const Loop& loop) {
-  return out << loop.dtype << " from " << loop.start << " by " << loop.step << " to " << loop.limit << ", relation "
-             << static_cast<int>(loop.relation) << ", tested " << static_cast<int>(loop.tested) << ", use "
-             << static_cast<int>(loop.use) << ", source " << static_cast<int>(loop.source)
-             << (loop.has_inner_loop ? ", with an inner loop" : "") << (loop.limit_is_argument ? ", limit given" : "");
+  return out << loop.dtype << " from " << loop.start << " by " << loop.step << " to " << loop.limit << " in "
+             << loop.most_turns << " turns" << ", relation " << static_cast<int>(loop.relation) << ", tested "
+             << static_cast<int>(loop.tested) << ", use " << static_cast<int>(loop.use) << ", source "
+             << static_cast<int>(loop.source) << (loop.has_inner_loop ? ", with an inner loop" : "")
+             << (loop.limit_is_argument ? ", limit given" : "");
 }
 
 /// For tiles and for numbers. `narrow` brings a number back into the counter's type.
@@ -50,8 +50,8 @@ template <class T>
 auto holds(const Loop& loop, const T& counter, const T& step, const T& limit, const auto& narrow) {
   const T next = counter + step;
   const std::array<T, 5> tested = {counter, next, next - step, counter + 1, limit - counter};
-  const auto a = narrow(tested[static_cast<size_t>(loop.tested)]);
-  const auto b = narrow(loop.tested == Tested::distance ? step : limit);
+  const auto& a = narrow(tested[static_cast<size_t>(loop.tested)]);
+  const auto& b = narrow(loop.tested == Tested::distance ? step : limit);
   return std::array{a < b, a <= b, b < a, b <= a, a != b}[static_cast<size_t>(loop.relation)];
 }
 
@@ -70,7 +70,7 @@ std::optional<Totals> on_the_host(const Loop& loop) {
   for (int64_t offset = 0; offset < loop.starts(); ++offset) {
     uint64_t counter = static_cast<uint64_t>(loop.start) + offset;
     bool goes_on = true;
-    for (int64_t turn = 0; turn < most_turns && goes_on; ++turn, counter += loop.step) {
+    for (int64_t turn = 0; turn < loop.most_turns && goes_on; ++turn, counter += loop.step) {
       const bool is_true = holds<uint64_t>(loop, counter, loop.step, loop.limit, narrow);
       if (is_true || loop.exits()) totals = {totals[0] + 1, totals[1] + static_cast<uint64_t>(narrow(counter))};
       goes_on = is_true || !loop.exits();
@@ -100,7 +100,7 @@ void trace_loop(const Loop& loop, const Tile& start, const Tile& limit, const Vi
   };
   if (loop.is_range()) {
     for (const Scalar counter :
-         range(start, start + (most_turns - 1) * loop.step + (loop.step > 0 ? 1 : -1), loop.step))
+         range(start, start + (loop.most_turns - 1) * loop.step + (loop.step > 0 ? 1 : -1), loop.step))
       turn(counter.to(loop.dtype));
     return;
   }
@@ -109,8 +109,8 @@ void trace_loop(const Loop& loop, const Tile& start, const Tile& limit, const Vi
   while_([] { return full({}, true, boolean); },
          [&] {
            turns += 1;
-           if (loop.use == Use::exit_or_return) return_if(turns > most_turns);
-           if (loop.use >= Use::exit) break_if(turns > most_turns);
+           if (loop.use == Use::exit_or_return) return_if(turns > loop.most_turns);
+           if (loop.use >= Use::exit) break_if(turns > loop.most_turns);
            const Tile before = counter;
            counter += constant(loop.step);
            turn(before);
@@ -162,14 +162,15 @@ Loop random_loop(std::mt19937_64& random) {
                0,
                one_of({1, 2, 3, 4, 7, 16, 64, -1, -2, -3, -16}),
                0,
-               random() % 4 == 0};
+               random() % 4 == 0,
+               one_of({3, 8, 90, 90})};
   const uint64_t edge = random() % 2 << (8 * size_of(loop.dtype) - 1), limit = edge + random() % 17 - 8;
-  const uint64_t turns = random() % one_of({4, 80});
+  const uint64_t turns = random() % loop.most_turns;
   loop.limit = static_cast<int64_t>(limit);
   loop.start = static_cast<int64_t>(limit - turns * loop.step + random() % 7 - 3);
   if (loop.source == Source::lanes) loop.use = Use::select;
   int64_t end = 0;
-  if (loop.is_range() && __builtin_add_overflow(loop.start, most_turns * loop.step, &end))
+  if (loop.is_range() && __builtin_add_overflow(loop.start, loop.most_turns * loop.step, &end))
     loop.source = Source::constant;
   if (!on_the_host(loop)) loop.use = Use::exit;
   return loop;
@@ -210,6 +211,30 @@ TEST(Counter, ALoopThatItsCounterEndsIsNotUnrolled) {
   }
 }
 
+TEST(Counter, TheBanOnUnrollingStartsTheLoopWhateverEndsItsTurns) {
+  const Kernel ending("ending", [](View out, Scalar start, int last) {
+    Scalar counter = start.to(u32), turns = zeros({}, f32);
+    while_([] { return full({}, true, boolean); },
+           [&] {
+             turns += 1;
+             counter -= 64;
+             break_if(counter > 5);
+             if (last == 0) return_if(program_id(0) > 1000);
+             if (last == 1) check(turns < 1000, "few turns");
+             if (last == 2) if_(turns > 1000, [&] { out.store({0}, 0); });
+             if (last != 3) return;
+             for (const Scalar at : range(2)) out.store({at}, turns);
+           });
+    out.store({0}, turns);
+  });
+  const Tensor out = Tensor::zeros({1}, f32);
+  for (const int last : {0, 1, 2, 3}) {
+    ending.launch({}, out, 900, last);
+    EXPECT_THAT(values_of(out), testing::ElementsAre(1));
+    EXPECT_THAT(ending.compile({}, out, 900, last).ptx(), ContainsRegex(":\\s+\\.pragma \"nounroll\";")) << last;
+  }
+}
+
 TEST(Counter, ARangeMayBeUnrolledUnlessAFewOfItsStepsWouldOverflow) {
   const Kernel count("count", [](View out, Scalar end, int64_t step) {
     Scalar turns = zeros({}, f32);
@@ -224,13 +249,18 @@ TEST(Counter, ARangeMayBeUnrolledUnlessAFewOfItsStepsWouldOverflow) {
   }
 }
 
-TEST(Counter, OneThatStaysInRangeKeepsItsConstantSoThatItsLoopCanBeUnrolled) {
+TEST(Counter, OneThatStaysSmallKeepsItsConstantsSoThatTheyFoldWhenItIsUnrolled) {
   const Kernel fill("fill", [](View out) {
-    for (const Scalar i : range(0, 126, 4)) out.store({i}, where(i < 40, i, 0));
+    const Scalar first = program_id(0) * 1000;
+    for (const Scalar i : range(first, first + 1000, 128)) out.store({i}, 1);
+    for (const Scalar i : range(7, -2, -1)) out.store({i}, where(i >= 4 || i % 4 < 2, i, 0));
+    for (const Scalar i : range(4)) {
+      for (const Scalar j : range(i, 4)) out.store({j}, i);
+    }
   });
-  const std::string ptx = fill.compile({}, Tensor::empty({128}, i64, Device::meta())).ptx();
-  EXPECT_THAT(ptx, testing::AllOf(Not(HasSubstr("%nctaid.z")), Not(HasSubstr("nounroll")),
-                                  ContainsRegex("setp\\.[^;]*, (39|40);")));
+  EXPECT_THAT(fill.compile({}, Tensor::empty({128}, i64, Device::meta())).ptx(),
+              testing::AllOf(Not(HasSubstr("%nctaid.z")), Not(HasSubstr("nounroll")),
+                             ContainsRegex("setp\\.gt\\.s64[^;]*, 128;")));
   const Loop given = {i32, Relation::less, Tested::after_step, Use::exit, Source::argument, true, -33, 2, 2};
   EXPECT_THAT(ptx_of(given), Not(HasSubstr("%nctaid.z")));
 }
